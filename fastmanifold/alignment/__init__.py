@@ -1,0 +1,1 @@
+"""Per-neighbourhood solves and their assembly into one sparse matrix."""

@@ -1,0 +1,1 @@
+"""One estimator per file, and the bases they share."""

@@ -1,0 +1,1 @@
+"""Ordering, sparse Cholesky factorisation and eigen-solves."""

@@ -1,0 +1,1 @@
+"""Neighbour search, and graphs made from its results."""

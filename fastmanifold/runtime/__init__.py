@@ -1,0 +1,1 @@
+"""Compilation, threads, vector instructions, BLAS bindings, memory limits and progress."""

@@ -1,0 +1,118 @@
+"""SciPy's BLAS and LAPACK, called from kernels on row-major arrays.
+
+Routines are bound by name, which keeps their callers cacheable. A matrix may be any slice whose
+rows are contiguous, in float32 or float64. A row-major matrix is its transpose to Fortran, which
+is why sides and triangles below look swapped.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+from fastmanifold.runtime.jit import inline
+
+_ROUTINES = {"blas": ("gemm", "gemv", "trsm"), "lapack": ("potrf",)}
+_N, _T, _L, _U = (np.uint8(ord(letter)) for letter in "NTLU")
+
+for _library, _names in _ROUTINES.items():
+    for _name in (precision + name for name in _names for precision in "sd"):
+        _address = get_cython_function_address(f"scipy.linalg.cython_{_library}", _name)
+        binding.add_symbol(f"fastmanifold_{_name}", _address)
+
+
+@intrinsic(prefer_literal=True)
+def _fortran(typing: Any, name: Any, arguments: Any) -> Any:
+    """Call a routine in the arrays' precision, all by reference; return its last integer."""
+    real = next(kind.dtype for kind in arguments if isinstance(kind, types.Array))
+    if any(isinstance(kind, types.Array) and kind.dtype != real for kind in arguments):
+        return None
+    symbol = f"fastmanifold_{'s' if real == types.float32 else 'd'}{name.literal_value}"
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointers = []
+        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, args[1]), strict=True):
+            if isinstance(kind, types.Array):
+                pointer = context.make_array(kind)(context, builder, value).data
+            else:
+                integer = kind if kind == types.uint8 else types.int32
+                passed = real if isinstance(kind, types.Float) else integer
+                pointer = cgutils.alloca_once_value(
+                    builder, context.cast(builder, value, kind, passed)
+                )
+                if passed == types.int32:
+                    last_integer = pointer
+            pointers.append(builder.bitcast(pointer, cgutils.voidptr_t))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), pointers)
+        return builder.load(last_integer)
+
+    return types.int32(name, arguments), emit
+
+
+@intrinsic
+def _pitch(typing: Any, matrix: Any) -> Any:
+    """Elements from one row to the next, never less than BLAS accepts."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, args[0])
+        pitch = builder.sdiv(builder.extract_value(array.strides, 0), array.itemsize)
+        for floor in (builder.extract_value(array.shape, 1), pitch.type(1)):
+            pitch = builder.select(builder.icmp_signed(">", pitch, floor), pitch, floor)
+        return pitch
+
+    return types.intp(matrix), emit
+
+
+@inline
+def gemm(
+    alpha: float, a: np.ndarray, flip_a: bool, b: np.ndarray, flip_b: bool, beta: float,
+    c: np.ndarray,
+) -> None:  # fmt: skip
+    """c = alpha · a · b + beta · c, with a or b transposed where flipped."""
+    rows, columns = c.shape
+    depth = a.shape[0] if flip_a else a.shape[1]
+    form_a, form_b = _T if flip_a else _N, _T if flip_b else _N
+    _fortran(
+        "gemm",
+        (
+            form_b,
+            form_a,
+            columns,
+            rows,
+            depth,
+            alpha,
+            b,
+            _pitch(b),
+            a,
+            _pitch(a),
+            beta,
+            c,
+            _pitch(c),
+        ),
+    )
+
+
+@inline
+def gemv(
+    alpha: float, a: np.ndarray, flip: bool, x: np.ndarray, beta: float, y: np.ndarray
+) -> None:
+    """y = alpha · a · x + beta · y for contiguous x and y; nothing happens if a is empty."""
+    form = _N if flip else _T
+    _fortran("gemv", (form, a.shape[1], a.shape[0], alpha, a, _pitch(a), x, 1, beta, y, 1))
+
+
+@inline
+def cholesky_in_place(a: np.ndarray) -> bool:
+    """Overwrite a's lower triangle with its Cholesky factor; False if not positive definite."""
+    return _fortran("potrf", (_U, a.shape[0], a, _pitch(a), 0)) == 0
+
+
+@inline
+def divide_by_transposed_factor(b: np.ndarray, lower: np.ndarray) -> None:
+    """b = b · lower⁻ᵀ."""
+    rows, columns = b.shape
+    _fortran("trsm", (_L, _U, _T, _N, columns, rows, 1.0, lower, _pitch(lower), b, _pitch(b)))

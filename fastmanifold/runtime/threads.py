@@ -1,0 +1,153 @@
+"""One thread pool that runs serial kernels over ranges."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from numbers import Integral
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from fastmanifold.runtime import progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# OpenBLAS builds keep buffers for at most this many concurrent callers.
+MAX_THREADS = 64
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+class _Shared:
+    """The pool, and a count of the callers that need BLAS held at one thread."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(MAX_THREADS, "fastmanifold")
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.controller: ThreadpoolController | None = None
+        self.limit: Any = None
+
+    def enter(self) -> None:
+        with self.lock:
+            if self.controller is None:
+                import scipy.linalg  # noqa: F401  (the controller sees only loaded libraries)
+
+                self.controller = ThreadpoolController().select(user_api="blas")
+            if self.callers == 0:
+                self.limit = self.controller.limit(limits=1)
+            self.callers += 1
+
+    def leave(self) -> None:
+        with self.lock:
+            self.callers -= 1
+            if self.callers == 0:
+                self.limit.restore_original_limits()
+
+
+_shared = _Shared()
+
+
+def _restart_after_fork() -> None:
+    global _shared
+    if _shared.callers:
+        _shared.limit.restore_original_limits()
+    _shared = _Shared()
+
+
+if hasattr(os, "register_at_fork"):
+    from numba.core.compiler_lock import global_compiler_lock
+
+    # A child forked while another thread compiles would inherit a lock that nobody releases.
+    os.register_at_fork(
+        before=global_compiler_lock._lock.acquire,
+        after_in_parent=global_compiler_lock._lock.release,
+        after_in_child=global_compiler_lock._lock._at_fork_reinit,
+    )
+    os.register_at_fork(after_in_child=_restart_after_fork)
+
+
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(ValueError):
+        return max(1, min(cores or 1, int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0])))
+    return cores or 1
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """Threads for `n_jobs`: None is the enclosing call's or all cores, -2 all cores but one."""
+    if n_jobs is None:
+        return _threads.get() or min(_usable_cores(), MAX_THREADS)
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(
+            f"n_jobs must be a non-zero integer, or None for all cores; got {n_jobs!r}"
+        )
+    count = n_jobs if n_jobs > 0 else _usable_cores() + 1 + n_jobs
+    return max(1, min(int(count), MAX_THREADS))
+
+
+@contextmanager
+def running(n_jobs: int | None = None, verbose: bool | int = False) -> Iterator[None]:
+    """Wrap a public call: set its thread count and verbosity, and hold BLAS at one thread."""
+    token = _threads.set(thread_count(n_jobs))
+    shared = _shared
+    shared.enter()
+    try:
+        with progress.reporting(bool(verbose)):
+            yield
+    finally:
+        shared.leave()
+        _threads.reset(token)
+
+
+def parallel_for(task: Callable[[int, int], Result], size: int, chunk: int) -> list[Result]:
+    """Call `task(start, stop)` over `range(size)` in chunks; return the results in order.
+
+    Keep a chunk well under a second, because Ctrl-C is seen between chunks. Sums over the results
+    are the same for every thread count as long as `chunk` does not depend on it.
+    """
+    if 0 < size <= chunk:
+        return [task(0, size)]
+    starts = range(0, size, chunk)
+    return parallel_map(lambda start: task(start, min(start + chunk, size)), starts)
+
+
+def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Call `task` on each item, starting them in order; return the results in order."""
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+    failed = False
+
+    def drain() -> None:
+        nonlocal failed
+        token = _threads.set(1)  # a task that asks for threads of its own runs serially
+        try:
+            for position in waiting:
+                if failed:
+                    break
+                results[position] = task(items[position])
+                tick()
+        except BaseException:
+            failed = True
+            raise
+        finally:
+            _threads.reset(token)
+
+    with progress.bar(len(items)) as tick:
+        helpers = [_shared.pool.submit(drain) for _ in range(min(thread_count(), len(items)) - 1)]
+        try:
+            drain()
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+        for helper in started:
+            helper.result()
+    return results
+
+
+def rows_per_chunk(work_per_row: float, work_per_chunk: float = 2e6) -> int:
+    """Rows that make a chunk of about a millisecond, from a row's count of operations."""
+    return max(1, int(work_per_chunk / max(work_per_row, 1)))
