@@ -1,0 +1,1 @@
+"""Each module lists its comparisons in `CASES`."""

@@ -1,0 +1,55 @@
+"""The table of ratios, as Markdown."""
+
+from typing import Any
+
+from bench.harness import Case
+
+Measurement = dict[str, Any]
+
+
+def ratio_table(cases: list[Case], measured: dict[str, Measurement]) -> str:
+    """One row for each case whose own job was measured."""
+    rows = [["Job", "fastmanifold", "Peers, fastest first", "Ratio", "Target", "Met"], ["---"] * 6]
+    rows += [_row(case, measured) for case in cases if case.ours.id in measured]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _row(case: Case, measured: dict[str, Measurement]) -> list[str]:
+    ours = measured[case.ours.id]
+    peers = [job for job in case.peers if job.id in measured]
+    peers.sort(key=lambda job: measured[job.id]["seconds"])
+    if not peers:
+        return [case.name, _describe(ours), "", "", "", ""]
+    fastest = measured[peers[0].id]
+    ratio = fastest["seconds"] / ours["seconds"]
+    goals = {f"{case.target:.3g}×": ratio >= case.target}
+    if case.max_bytes:
+        goals[_size(case.max_bytes)] = ours["peak_bytes"] <= case.max_bytes
+    if case.memory_ratio:
+        limit = case.memory_ratio * fastest["peak_bytes"]
+        goals[f"{case.memory_ratio:g}× the memory"] = ours["peak_bytes"] <= limit
+    for name, floor in (case.at_least or {}).items():
+        goals[f"{name} {floor:g}"] = ours["scores"][name] >= floor
+    missed = [goal for goal, is_met in goals.items() if not is_met]
+    names = [job.name if job.data == case.ours.data else job.id for job in peers]
+    described = [
+        f"{name}: {_describe(measured[job.id])}" for name, job in zip(names, peers, strict=True)
+    ]
+    verdict = f"**no** ({', '.join(missed)})" if missed else "yes"
+    return [
+        case.name,
+        _describe(ours),
+        "<br>".join(described),
+        f"{ratio:.3g}×",
+        ", ".join(goals),
+        verdict,
+    ]
+
+
+def _describe(measurement: Measurement) -> str:
+    scores = [f"{name} {value:.5g}" for name, value in measurement["scores"].items()]
+    return ", ".join([f"{measurement['seconds']:.3g} s", _size(measurement["peak_bytes"]), *scores])
+
+
+def _size(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:.0f} MB"
