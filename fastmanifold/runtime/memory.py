@@ -1,8 +1,12 @@
 """Refuse a job that cannot fit before anything is allocated for it."""
 
+import math
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 # Asking the system costs more than an allocation below this size can.
 _ALWAYS_FITS = 32 * 2**20
@@ -38,3 +42,10 @@ def require(n_bytes: float, purpose: str, remedy: str) -> None:
             f"{purpose} needs {n_bytes / 1e9:,.2f} GB of memory, and "
             f"{available_bytes() / 1e9:,.2f} GB is available. {remedy}"
         )
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An uninitialised array that starts on a cache line, so no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(n_bytes + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
