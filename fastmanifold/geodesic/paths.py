@@ -1,0 +1,151 @@
+"""Shortest paths on a SciPy sparse graph."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastmanifold.geodesic.dijkstra import Edges, dijkstra
+from fastmanifold.geodesic.floyd_warshall import floyd_warshall
+from fastmanifold.geodesic.relaxation import relax_from
+from fastmanifold.geodesic.table import LANES, DistanceTable
+from fastmanifold.neighbors.graph import symmetrize
+from fastmanifold.neighbors.index import Neighborhoods
+from fastmanifold.runtime import memory
+from fastmanifold.runtime.progress import stage
+from fastmanifold.runtime.threads import parallel_for, rows_per_chunk, running
+from fastmanifold.validation import check_choice
+
+PATH_METHODS = ("auto", "D", "FW")
+# With fewer sources, most lanes of a relaxation would be idle.
+_MIN_RELAXED_SOURCES = 8
+# Floyd-Warshall wins once this share of all pairs are edges.
+_DENSE_SHARE = 0.1
+
+
+def shortest_paths(
+    graph: Any,
+    sources: Any = None,
+    *,
+    method: str = "auto",
+    directed: bool = False,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> np.ndarray:
+    """Lengths of the shortest paths from some vertices to all, in float64.
+
+    Parameters
+    ----------
+    graph : sparse matrix of shape (n_vertices, n_vertices)
+        Every stored entry is an edge of that length, zeros included.
+    sources : int or array-like of int, optional
+        All vertices by default.
+    method : {"auto", "D", "FW"}
+        "D" is Dijkstra's algorithm and "FW" Floyd-Warshall. "auto" chooses between those and
+        relaxing many sources at once. All are exact.
+    directed : bool
+        Whether entry (i, j) leads only from i to j. By default it leads both ways.
+    n_jobs : int, optional
+        Threads; all cores by default.
+    verbose : bool
+        Show progress on stderr.
+
+    Returns
+    -------
+    ndarray of shape (n_sources, n_vertices), or (n_vertices,) for a single int
+        Infinite where there is no path.
+
+    Examples
+    --------
+    >>> from scipy import sparse
+    >>> chain = sparse.csr_array([[0, 1, 0], [0, 0, 2], [0, 0, 0]])
+    >>> shortest_paths(chain, 2).tolist()
+    [3.0, 2.0, 0.0]
+    """
+    check_choice("method", method, PATH_METHODS)
+    with running(n_jobs, verbose), stage("geodesics"):
+        edges = _as_edges(graph, directed)
+        n = len(edges.indptr) - 1
+        wanted = np.arange(n) if sources is None else _check_sources(sources, n)
+        distinct, row_of = np.unique(wanted, return_inverse=True)
+        method = choose_method(edges, len(distinct), method)
+        n_tabled = {"D": 0, "FW": n, "auto": len(distinct)}[method]
+        purpose = f"Shortest paths from {wanted.size:,} to {n:,} vertices"
+        memory.require(8 * n * (wanted.size + n_tabled), purpose, "Pass fewer sources.")
+        paths = np.empty((wanted.size, n))
+        if method == "D":
+            flat, chunk = wanted.ravel().astype(np.int32), rows_per_chunk(8 * len(edges.indices))
+            parallel_for(lambda a, b: dijkstra(edges, flat[a:b], paths[a:b]), len(flat), chunk)
+        else:
+            write_rows(distance_table(edges, distinct, method), distinct[row_of.ravel()], paths)
+    return paths.reshape(*wanted.shape, n)
+
+
+def choose_method(edges: Edges, n_sources: int, method: str) -> str:
+    """Resolve "auto", which stays "auto" where many sources are best relaxed at once."""
+    if method != "auto":
+        return method
+    if n_sources < _MIN_RELAXED_SOURCES:
+        return "D"
+    return (
+        "FW"
+        if n_sources * len(edges.indices) > _DENSE_SHARE * (len(edges.indptr) - 1) ** 3
+        else "auto"
+    )
+
+
+def distance_table(edges: Edges, sources: np.ndarray, method: str) -> DistanceTable:
+    """Distances from distinct sources, by a method of `choose_method`; "FW" takes all vertices."""
+    if method != "D":
+        return floyd_warshall(edges) if method == "FW" else relax_from(edges, sources)
+    n, dtype = len(edges.indptr) - 1, edges.lengths.dtype
+    table = DistanceTable.empty(sources.astype(np.int32), n, dtype)
+
+    def fill(start: int, stop: int) -> None:
+        rows = np.zeros((LANES, n), dtype)
+        for lane in range(stop - start):
+            dijkstra(edges, table.sources[start + lane :][:1], rows[lane:])
+        table.tiles[start // LANES] = rows.T
+
+    parallel_for(fill, len(sources), LANES)
+    return table
+
+
+def write_rows(table: DistanceTable, sources: np.ndarray, out: np.ndarray) -> None:
+    """Fill row i of `out` with the distances from `sources[i]`."""
+    position = np.empty(out.shape[1], np.int64)
+    position[table.sources] = np.arange(len(table.sources))
+    wanted = position[sources]
+
+    def copy(distances: np.ndarray, span: slice) -> None:
+        rows = np.flatnonzero((wanted >= span.start) & (wanted < span.stop))
+        out[rows] = np.ascontiguousarray(distances.T)[wanted[rows] - span.start]
+
+    table.for_each_tile(copy)
+
+
+def _as_edges(graph: Any, directed: bool) -> Edges:
+    if not sparse.issparse(graph):
+        raise TypeError(
+            "graph must be a SciPy sparse matrix, because a dense zero could mean a free edge or "
+            "none. If zeros mean no edge, pass scipy.sparse.csr_array(graph)."
+        )
+    if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.shape[0] == 0:
+        raise ValueError(f"graph must be square and not empty; its shape is {graph.shape}")
+    graph = sparse.csr_array(graph, dtype=np.float64, copy=True)
+    graph.sum_duplicates()
+    lists = Neighborhoods(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data)
+    if not (is_valid := graph.data >= 0).all():
+        entry = is_valid.argmin()
+        raise ValueError(
+            f"The edge from {lists.owners[entry]} to {lists.indices[entry]} has length "
+            f"{graph.data[entry]}. Lengths must be zero or more."
+        )
+    return Edges(*(lists if directed else symmetrize(lists)[:3]))
+
+
+def _check_sources(sources: Any, n: int) -> np.ndarray:
+    wanted = np.asarray(sources)
+    if wanted.size and (wanted.dtype.kind not in "iu" or wanted.min() < 0 or wanted.max() >= n):
+        raise ValueError(f"sources must be integers from 0 to {n - 1}; got {sources!r}")
+    return wanted.astype(np.int64)
