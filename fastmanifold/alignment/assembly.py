@@ -1,0 +1,133 @@
+"""Sum the local constraints of all patches into one sparse matrix."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmanifold.linalg.symmetric import SymmetricMatrix
+from fastmanifold.neighbors.index import Neighborhoods, offsets
+from fastmanifold.runtime import memory
+from fastmanifold.runtime.jit import kernel
+from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+
+
+class Constraints(NamedTuple):
+    """A patch is a point followed by its neighbours; each of its constraints should sum to zero.
+
+    `coefficients` has one row per member of each patch, in that order, and one column per
+    constraint. With B the rows of one patch, the alignment matrix is the sum of all B Bᵀ.
+    """
+
+    indptr: np.ndarray
+    members: np.ndarray
+    coefficients: np.ndarray
+
+    @classmethod
+    def empty(cls, patches: Neighborhoods, per_patch: int) -> "Constraints":
+        """Zero constraints, whose rows for patch q begin at `patches.indptr[q] + q`."""
+        points = np.arange(len(patches.indptr) - 1)
+        size = len(patches.indices) + len(points)
+        memory.require(8 * size * per_patch, "The local constraints", "Lower n_neighbors.")
+        members = np.insert(patches.indices, patches.indptr[:-1], points)
+        return cls(
+            patches.indptr + np.arange(len(points) + 1), members, np.zeros((size, per_patch))
+        )
+
+    def multiply(self, vector: np.ndarray) -> np.ndarray:
+        """The alignment matrix times a vector, without the rounding that assembly brings."""
+        product = np.zeros(len(self.indptr) - 1)
+        _multiply(self, np.ascontiguousarray(vector), product)
+        return product
+
+    def assemble(self) -> SymmetricMatrix:
+        """The alignment matrix."""
+        n = len(self.indptr) - 1
+        starts = offsets(np.bincount(self.members, minlength=n))
+        uses = (
+            starts,
+            np.empty(len(self.members), np.int64),
+            np.empty(len(self.members), np.int32),
+        )
+        _list_uses(self, uses)
+        chunk = max(n // 256, rows_per_chunk((len(self.members) / n) ** 2))
+        sizes = np.empty(n, np.int64)
+        parallel_for(lambda start, stop: _count_rows(self, uses, start, stop, sizes), n, chunk)
+        indptr = offsets(sizes)
+        memory.require(12 * indptr[-1], "The alignment matrix", "Lower n_neighbors.")
+        entries = (np.empty(indptr[-1], np.int32), np.empty(indptr[-1]))
+        matrix = SymmetricMatrix(np.empty(n), indptr, *entries)
+        parallel_for(lambda start, stop: _fill_rows(self, uses, start, stop, matrix), n, chunk)
+        return matrix
+
+
+# For each point, from `starts[point]` on: where it occurs in `members`, and in which patch.
+Uses = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@kernel
+def _list_uses(constraints: Constraints, uses: Uses) -> None:
+    starts, places, patches = uses
+    filled = starts.copy()
+    for patch in range(starts.size - 1):
+        for place in range(constraints.indptr[patch], constraints.indptr[patch + 1]):
+            point = np.uint32(constraints.members[place])
+            places[filled[point]], patches[filled[point]] = place, patch
+            filled[point] += 1
+
+
+@kernel
+def _count_rows(
+    constraints: Constraints, uses: Uses, start: int, stop: int, sizes: np.ndarray
+) -> None:
+    indptr, members, _ = constraints
+    starts, _, patches = uses
+    last_seen = np.zeros(sizes.size, np.int32)
+    for point in range(start, stop):
+        count = -1  # the diagonal is kept apart
+        for patch in patches[starts[point] : starts[point + 1]]:
+            for place in range(np.uint64(indptr[patch]), np.uint64(indptr[patch + 1])):
+                other = np.uint32(members[place])
+                count += last_seen[other] != point + 1
+                last_seen[other] = point + 1
+        sizes[point] = count
+
+
+@kernel
+def _fill_rows(
+    constraints: Constraints, uses: Uses, start: int, stop: int, matrix: SymmetricMatrix
+) -> None:
+    indptr, members, coefficients = constraints
+    starts, places, patches = uses
+    n, width = matrix.diagonal.size, coefficients.shape[1]
+    last_seen, sums, seen = np.zeros(n, np.int32), np.zeros(n), np.empty(n, np.int32)
+    for point in range(start, stop):
+        last_seen[point], count = point + 1, np.uint64(0)
+        for use in range(starts[point], starts[point + 1]):
+            own, patch = coefficients[places[use]], patches[use]
+            for place in range(np.uint64(indptr[patch]), np.uint64(indptr[patch + 1])):
+                other, product = np.uint32(members[place]), own[0] * coefficients[place, 0]
+                for j in range(1, width):
+                    product += own[j] * coefficients[place, j]
+                sums[other] += product
+                seen[count] = other
+                count += np.uint64(last_seen[other] != point + 1)
+                last_seen[other] = point + 1
+        matrix.diagonal[point], sums[point] = sums[point], 0.0
+        for i in range(count):
+            other, entry = np.uint32(seen[i]), np.uint64(matrix.indptr[point]) + i
+            matrix.indices[entry], matrix.values[entry], sums[other] = other, sums[other], 0.0
+
+
+@kernel
+def _multiply(constraints: Constraints, vector: np.ndarray, product: np.ndarray) -> None:
+    indptr, members, coefficients = constraints
+    for patch in range(indptr.size - 1):
+        places = range(np.uint64(indptr[patch]), np.uint64(indptr[patch + 1]))
+        for j in range(coefficients.shape[1]):
+            violation = 0.0
+            for place in places:  # constraints ignore constants, so differences lose no digits
+                violation += coefficients[place, j] * (
+                    vector[np.uint32(members[place])] - vector[patch]
+                )
+            for place in places:
+                product[np.uint32(members[place])] += coefficients[place, j] * violation

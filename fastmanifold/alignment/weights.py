@@ -1,0 +1,77 @@
+"""The weights that best rebuild a point from its neighbours (Roweis and Saul 2000)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastmanifold.neighbors.index import Neighborhoods, Space
+from fastmanifold.runtime.jit import inline, kernel
+from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+
+DEFAULT_REG = 1e-3
+# Less regularisation than this, relative to the trace, is lost in the Gram matrix's rounding.
+_MIN_REG = 1e-14
+
+
+def for_each_patch(
+    space: Space, queries: Space, patches: Neighborhoods,
+    solve: Callable[[np.ndarray, int, int], None],
+) -> None:  # fmt: skip
+    """Call `solve(grams, start, stop)` in parallel on runs of queries; see `Space.patch_grams`."""
+
+    def task(start: int, stop: int) -> None:
+        grams = space.patch_grams(queries.subset(slice(start, stop)), patches.part(start, stop))
+        solve(grams, start, stop)
+
+    k = int(patches.sizes.max())
+    parallel_for(
+        task, len(queries), rows_per_chunk(k * k * (k + min(space.table.shape[1], 100) / 8))
+    )
+
+
+def reconstruction_weights(
+    space: Space, queries: Space, patches: Neighborhoods, reg: float = DEFAULT_REG
+) -> np.ndarray:
+    """One weight per entry of `patches`; those of a query sum to one."""
+    weights, reg = np.empty(len(patches.indices)), float(reg)
+
+    def solve(grams: np.ndarray, start: int, stop: int) -> None:
+        _solve_patches(grams, patches.indptr[start : stop + 1], reg, weights)
+
+    for_each_patch(space, queries, patches, solve)
+    return weights
+
+
+@kernel
+def _solve_patches(grams: np.ndarray, indptr: np.ndarray, reg: float, weights: np.ndarray) -> None:
+    for patch in range(len(grams)):
+        solve_weights(grams[patch], reg, weights[indptr[patch] : indptr[patch + 1]])
+
+
+@inline
+def solve_weights(gram: np.ndarray, reg: float, weights: np.ndarray) -> None:
+    """Solve (G + reg · tr G · I) w ∝ 1 for the leading `weights.size` rows, overwriting G."""
+    k, trace = weights.size, 0.0
+    for i in range(k):
+        trace += gram[i, i]
+    ridge = max(reg, _MIN_REG) * trace if trace > 0 else 1.0
+    for i in range(k):
+        gram[i, i] += ridge
+        weights[i] = ridge  # not 1, which could overflow the solution at extreme scales
+    for i in range(k):
+        pivot_row = gram[i]
+        pivot_row[i] = inverse = 1 / max(pivot_row[i], ridge)
+        for below in range(i + 1, k):
+            row, factor = gram[below], pivot_row[below] * inverse
+            for j in range(np.uint64(below), np.uint64(k)):
+                row[j] -= factor * pivot_row[j]
+            weights[below] -= factor * weights[i]
+    summed = 0.0
+    for i in range(k - 1, -1, -1):
+        remainder = weights[i]
+        for j in range(np.uint64(i + 1), np.uint64(k)):
+            remainder -= gram[i, j] * weights[j]
+        weights[i] = remainder * gram[i, i]
+        summed += weights[i]
+    for i in range(k):
+        weights[i] /= summed

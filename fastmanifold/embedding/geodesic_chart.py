@@ -1,0 +1,118 @@
+"""Isomap's chart: classical scaling of path lengths from landmarks, or from every vertex."""
+
+import numpy as np
+
+from fastmanifold.embedding.charts import Chart
+from fastmanifold.geodesic.dijkstra import Edges
+from fastmanifold.geodesic.paths import distance_table
+from fastmanifold.geodesic.table import DistanceTable
+from fastmanifold.linalg.scaling import (
+    DENSE_ROWS,
+    Scaling,
+    negative_share,
+    scale_matrix,
+    scale_operator,
+)
+from fastmanifold.neighbors.graph import Graph
+from fastmanifold.neighbors.index import Neighborhoods, Space
+from fastmanifold.runtime.progress import stage
+
+# The share of negative eigenvalues is taken among this many sources at most.
+_SPECTRUM_SAMPLE = 500
+
+
+class GeodesicChart(Chart):
+    """Path lengths are held in float32, in multiples of `unit`, the longest edge."""
+
+    def __init__(self, graph: Graph, sources: np.ndarray, method: str, n_components: int) -> None:
+        n = len(graph.indptr) - 1
+        self.unit = float(graph.lengths.max())
+        with stage("geodesics"):
+            edges = Edges(graph.indptr, graph.indices, self._in_units(graph.lengths))
+            self.table = distance_table(edges, sources, method)
+        with stage("scaling"):
+            scaling = _scale(self.table, n_components)
+            self.eigenvalues = scaling.eigenvalues * self.unit**2
+            self.axes = self.table.pad_axes(scaling.axes * self.unit)
+            self.origin = scaling.origin * self.unit
+            if len(self.table.sources) == n:
+                self.coordinates = np.empty((n, n_components))
+                self.coordinates[self.table.sources] = scaling.coordinates * self.unit
+            else:
+                self.coordinates = self.place(
+                    Neighborhoods(np.arange(n + 1), np.arange(n, dtype=np.int32), np.zeros(n))
+                )
+                self._align_with_all_vertices()
+
+    def extend(self, queries: Space, patches: Neighborhoods) -> np.ndarray:
+        return self.place(patches)
+
+    def place(self, access: Neighborhoods) -> np.ndarray:
+        """Coordinates of points that are joined to the graph by the given edges."""
+        access = Neighborhoods(access.indptr, access.indices, self._in_units(access.distances))
+        return self.table.project_squares(access, self.axes) + self.origin
+
+    def moments(self) -> np.ndarray:
+        """Sums of the products of (1, path length, embedded distance) over source-vertex pairs."""
+        points = self.coordinates / self.unit
+
+        def add_up(lengths: np.ndarray, span: slice) -> np.ndarray:
+            sums, terms = np.zeros((3, 3)), np.ones((3, len(points)))
+            for path, source in zip(lengths.T, self.table.sources[span], strict=True):
+                offsets = points - points[source]
+                terms[1], terms[2] = path, np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+                sums += terms @ terms.T
+                sums[0, 0] -= 1  # a source and itself are not a pair
+            return sums
+
+        units = np.array([1, self.unit, self.unit])
+        return sum(self.table.for_each_tile(add_up)) * np.outer(units, units)
+
+    def unexplained(self) -> float:
+        """‖K - Y Yᵀ‖² for the implied inner products K; scaled up from the landmarks' columns."""
+        table, points = self.table, self.coordinates / self.unit
+        n, count = len(points), len(table.sources)
+        row_means = (
+            sum(table.for_each_tile(lambda d, _: np.square(d, dtype=float).sum(axis=1))) / count
+        )
+        centred = points[table.sources] - points[table.sources].mean(axis=0)
+
+        def add_up(lengths: np.ndarray, span: slice) -> float:
+            products = (row_means[:, None] - np.square(lengths, dtype=float)) / 2
+            return float(((products - products.mean(axis=0) - points @ centred[span].T) ** 2).sum())
+
+        return sum(table.for_each_tile(add_up)) * self.unit**4 * n / count
+
+    def negative_share(self) -> float:
+        """How far the path lengths are from being Euclidean, between 0 and 1."""
+        count = len(self.table.sources)
+        sample = np.random.default_rng(0).permutation(count)[:_SPECTRUM_SAMPLE]
+        return negative_share(self.table.between(sample) ** 2)
+
+    def _in_units(self, lengths: np.ndarray) -> np.ndarray:
+        return np.multiply(
+            lengths, 1 / self.unit, np.empty(len(lengths), np.float32), casting="unsafe"
+        )
+
+    def _align_with_all_vertices(self) -> None:
+        """Centre on all points and turn to their principal axes, as exact Isomap's output is."""
+        n_real = np.count_nonzero(self.eigenvalues)
+        middle = np.full(len(self.coordinates), 1 / len(self.coordinates)) @ self.coordinates
+        centred, turn = self.coordinates - middle, np.eye(len(middle))
+        values, vectors = np.linalg.eigh((centred.T @ centred)[:n_real, :n_real])
+        self.eigenvalues[:n_real], turn[:n_real, :n_real] = values[::-1], vectors[:, ::-1]
+        self.coordinates, self.origin = centred @ turn, (self.origin - middle) @ turn
+        self.axes = turn.T @ self.axes
+
+
+def _scale(table: DistanceTable, n_components: int) -> Scaling:
+    count, n = len(table.sources), table.tiles.shape[1]
+    if count < n / 4 or count <= max(DENSE_ROWS, 6 * n_components):
+        return scale_matrix(table.between(np.arange(count)) ** 2, n_components)
+    weights = np.zeros(n)
+
+    def multiply(vector: np.ndarray) -> np.ndarray:
+        weights[table.sources] = vector
+        return table.sum_squares(weights)
+
+    return scale_operator(multiply, count, n_components)

@@ -1,0 +1,98 @@
+"""Locally linear embedding (Roweis and Saul 2000)."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmanifold.alignment.standard import lle_constraints
+from fastmanifold.alignment.weights import DEFAULT_REG
+from fastmanifold.embedding.charts import Chart, LocalChart
+from fastmanifold.embedding.graph_base import GraphEmbedder
+from fastmanifold.linalg.lowest import EIGEN_SOLVERS, lowest_eigenpairs
+from fastmanifold.neighbors.survey import Piece
+from fastmanifold.runtime.progress import stage
+from fastmanifold.validation import Seed, check_choice, check_number
+
+
+class LocallyLinearEmbedding(GraphEmbedder):
+    """Coordinates in which each point is the same mixture of its neighbours as in the data.
+
+    Parameters
+    ----------
+    method : {"standard"}
+    reg : float
+        Regularisation of each local solve, relative to the neighbourhood's squared size.
+    eigen_solver : {"auto", "cholesky", "dense"}
+        "auto" takes the cheapest route that converges; scikit-learn's other names mean the same.
+    {graph parameters}
+
+    Attributes
+    ----------
+    {graph attributes}
+    reconstruction_error_ : float
+        The sum of the eigenvalues that belong to the embedding's axes.
+
+    Examples
+    --------
+    >>> from fastmanifold import datasets
+    >>> X, _ = datasets.make_swiss_roll(1500)
+    >>> LocallyLinearEmbedding().fit_transform(X).shape
+    (1500, 2)
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int | str | None = "auto",
+        radius: float | None = None,
+        n_components: int = 2,
+        method: str = "standard",
+        reg: float = DEFAULT_REG,
+        eigen_solver: str | None = "auto",
+        metric: str = "minkowski",
+        p: float = 2,
+        outliers: str = "place",
+        neighbors_algorithm: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.n_components = n_components
+        self.method = method
+        self.reg = reg
+        self.eigen_solver = eigen_solver
+        self.metric = metric
+        self.p = p
+        self.outliers = outliers
+        self.neighbors_algorithm = neighbors_algorithm
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _embed(self, piece: Piece, rng: np.random.Generator) -> Chart:
+        with stage("local weights"):
+            constraints = lle_constraints(piece.space, piece.neighborhoods, self.reg)
+            matrix = constraints.assemble()
+        values, vectors = lowest_eigenpairs(
+            matrix,
+            np.ones(len(piece)),
+            self.n_components,
+            solver=self.eigen_solver,
+            exact_multiply=constraints.multiply,
+        )
+        self.reconstruction_error_ += float(values.sum())
+        return LocalChart(piece, vectors, self.reg)
+
+    def _fit(self, table: Any, y: Any) -> np.ndarray:
+        self.reconstruction_error_ = 0.0
+        return super()._fit(table, y)
+
+    def _needs(self) -> tuple[int, int]:
+        return self.n_components + 1, self.n_components + 2
+
+    def _check_parameters(self) -> None:
+        check_choice("method", self.method, ("standard",))
+        check_choice("eigen_solver", self.eigen_solver, EIGEN_SOLVERS)
+        check_number("reg", self.reg)
