@@ -1,0 +1,1 @@
+"""Regression, networks and their optimisers; k-means and independent components."""
