@@ -9,7 +9,7 @@ import traceback
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ class Data:
     """A named input. `load()` returns `(X, truth)`."""
 
     name: str
-    load: Callable[[], tuple[Any, Any]]
+    load: Callable[[], tuple[Any, Any]] = field(compare=False)
 
 
 @dataclass(frozen=True)
