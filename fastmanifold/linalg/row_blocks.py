@@ -1,0 +1,101 @@
+"""Passes over a table a block of rows at a time, so that no pass copies it whole."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from fastmanifold.runtime import memory
+from fastmanifold.runtime.threads import parallel_for, parallel_map, thread_count
+
+# Enough rows for a median that lies within the bulk of each column.
+_TYPICAL_ROWS = 31
+# Results waiting to be added take about this many bytes, unless there are more threads.
+_PENDING_BYTES = 2**26
+# A block of this many values stays in the second-level cache between its steps.
+_CACHED_VALUES = 2**17
+
+
+def sum_over_rows(statistic: Callable[..., Any], block_rows: int, *tables: Any) -> Any:
+    """The sum of `statistic(*blocks)` over matching blocks of the tables' rows.
+
+    The statistic returns a new float64 array, and is additive over rows. Fits that need nothing
+    else of their data go through here.
+    """
+
+    def on_block(start: int) -> Any:
+        return statistic(*(table[start : start + block_rows] for table in tables))
+
+    starts, total, wave = range(0, tables[0].shape[0], block_rows), None, thread_count()
+    while starts:
+        for part in parallel_map(on_block, starts[:wave]):
+            total = part if total is None else np.add(total, part, out=total)
+        starts, wave = starts[wave:], thread_count() * max(1, _PENDING_BYTES // (8 * part.nbytes))
+    return total
+
+
+def map_rows(
+    apply: Callable[[Any], Any], block_rows: int, table: Any, width: int, dtype: DTypeLike = float
+) -> np.ndarray:
+    """`apply(block)` for each block of rows, stacked; each result has `width` columns."""
+    n_rows = table.shape[0]
+    n_bytes = n_rows * width * np.dtype(dtype).itemsize
+    memory.require(
+        n_bytes, f"A result of {n_rows:,} by {width:,}", "Ask for fewer rows or columns."
+    )
+    result = np.empty((n_rows, width), dtype)
+
+    def fill(start: int, stop: int) -> None:
+        result[start:stop] = apply(table if stop - start == n_rows else table[start:stop])
+
+    parallel_for(fill, n_rows, block_rows)
+    return result
+
+
+def cached_rows(width: float) -> int:
+    """How many rows of this many values make a block that stays in cache."""
+    return max(16, int(_CACHED_VALUES / max(width, 1)))
+
+
+def working_dtype(table: Any) -> type:
+    """float32 for a float32 table, and float64 for any other."""
+    return np.float32 if table.dtype == np.float32 else np.float64
+
+
+def typical_row(table: Any) -> np.ndarray:
+    """Medians of a few rows. Subtracting them avoids cancellation, and keeps sparse data sparse."""
+    sample = dense(table[:: max(1, table.shape[0] // _TYPICAL_ROWS)][:_TYPICAL_ROWS])
+    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+
+
+def dense(block: Any) -> np.ndarray:
+    """A block as an array."""
+    return block.toarray() if sparse.issparse(block) else np.asarray(block)
+
+
+def shifted(block: Any, origin: np.ndarray) -> Any:
+    """A block less `origin`, in the precision of `origin`. A sparse block stays sparse."""
+    if not sparse.issparse(block):
+        return block - origin
+    if not origin.any():
+        return block
+    return block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array(origin[None])
+
+
+def project(table: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(table - mean) @ matrix, in the table's working precision and without cancellation."""
+    dtype, n_rows = working_dtype(table), table.shape[0]
+    is_sparse = sparse.issparse(table)
+    origin: np.ndarray = typical_row(table) if is_sparse else mean.astype(dtype)
+    rest, factor = ((mean - origin) @ matrix).astype(dtype), matrix.astype(dtype, copy=False)
+    row_size = table.nnz / n_rows + matrix.shape[1] if is_sparse else table.shape[1]
+
+    def apply(block: Any) -> np.ndarray:
+        image = shifted(block, origin) @ factor
+        image -= rest
+        return image
+
+    rows = max(cached_rows(row_size), min(256, matrix.shape[1]))
+    return map_rows(apply, rows, table, matrix.shape[1], dtype)
