@@ -14,29 +14,36 @@ from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
 class Constraints(NamedTuple):
     """A patch is a point followed by its neighbours; each of its constraints should sum to zero.
 
-    `coefficients` has one row per member of each patch, in that order, and one column per
-    constraint. With B the rows of one patch, the alignment matrix is the sum of all B Bᵀ.
+    `coefficients` has one row per member of each patch, in that order. Its first `n_free` columns
+    F are orthonormal or zero and span the constant; every direction outside them is constrained
+    too. With B the other columns, a patch adds `stiffness` · (I - F Fᵀ) + B Bᵀ to the matrix.
     """
 
     indptr: np.ndarray
     members: np.ndarray
     coefficients: np.ndarray
+    n_free: int
+    stiffness: float
 
     @classmethod
-    def empty(cls, patches: Neighborhoods, per_patch: int) -> "Constraints":
+    def empty(
+        cls, patches: Neighborhoods, per_patch: int, n_free: int = 0, stiffness: float = 1.0
+    ) -> "Constraints":
         """Zero constraints, whose rows for patch q begin at `patches.indptr[q] + q`."""
         points = np.arange(len(patches.indptr) - 1)
         size = len(patches.indices) + len(points)
-        memory.require(8 * size * per_patch, "The local constraints", "Lower n_neighbors.")
+        width = n_free + per_patch
+        memory.require(8 * size * width, "The local constraints", "Lower n_neighbors.")
         members = np.insert(patches.indices, patches.indptr[:-1], points)
-        return cls(
-            patches.indptr + np.arange(len(points) + 1), members, np.zeros((size, per_patch))
-        )
+        indptr = patches.indptr + np.arange(len(points) + 1)
+        return cls(indptr, members, np.zeros((size, width)), n_free, stiffness if n_free else 0.0)
 
     def multiply(self, vector: np.ndarray) -> np.ndarray:
         """The alignment matrix times a vector, without the rounding that assembly brings."""
         product = np.zeros(len(self.indptr) - 1)
         _multiply(self, np.ascontiguousarray(vector), product)
+        if self.n_free:
+            _add_projections(self, np.ascontiguousarray(vector), product)
         return product
 
     def assemble(self) -> SymmetricMatrix:
@@ -79,7 +86,7 @@ def _list_uses(constraints: Constraints, uses: Uses) -> None:
 def _count_rows(
     constraints: Constraints, uses: Uses, start: int, stop: int, sizes: np.ndarray
 ) -> None:
-    indptr, members, _ = constraints
+    indptr, members = constraints.indptr, constraints.members
     starts, _, patches = uses
     last_seen = np.zeros(sizes.size, np.int32)
     for point in range(start, stop):
@@ -96,16 +103,20 @@ def _count_rows(
 def _fill_rows(
     constraints: Constraints, uses: Uses, start: int, stop: int, matrix: SymmetricMatrix
 ) -> None:
-    indptr, members, coefficients = constraints
+    indptr, members, coefficients, n_free, stiffness = constraints
     starts, places, patches = uses
     n, width = matrix.diagonal.size, coefficients.shape[1]
     last_seen, sums, seen = np.zeros(n, np.int32), np.zeros(n), np.empty(n, np.int32)
+    own = np.empty(width)
     for point in range(start, stop):
+        sums[point] = stiffness * (starts[point + 1] - starts[point])
         last_seen[point], count = point + 1, np.uint64(0)
         for use in range(starts[point], starts[point + 1]):
-            own, patch = coefficients[places[use]], patches[use]
+            for j in range(width):
+                own[j] = coefficients[places[use], j] * (-stiffness if j < n_free else 1.0)
+            patch, leading = patches[use], own[0]
             for place in range(np.uint64(indptr[patch]), np.uint64(indptr[patch + 1])):
-                other, product = np.uint32(members[place]), own[0] * coefficients[place, 0]
+                other, product = np.uint32(members[place]), leading * coefficients[place, 0]
                 for j in range(1, width):
                     product += own[j] * coefficients[place, j]
                 sums[other] += product
@@ -120,10 +131,10 @@ def _fill_rows(
 
 @kernel
 def _multiply(constraints: Constraints, vector: np.ndarray, product: np.ndarray) -> None:
-    indptr, members, coefficients = constraints
+    indptr, members, coefficients, n_free, _ = constraints
     for patch in range(indptr.size - 1):
         places = range(np.uint64(indptr[patch]), np.uint64(indptr[patch + 1]))
-        for j in range(coefficients.shape[1]):
+        for j in range(n_free, coefficients.shape[1]):
             violation = 0.0
             for place in places:  # constraints ignore constants, so differences lose no digits
                 violation += coefficients[place, j] * (
@@ -131,3 +142,22 @@ def _multiply(constraints: Constraints, vector: np.ndarray, product: np.ndarray)
                 )
             for place in places:
                 product[np.uint32(members[place])] += coefficients[place, j] * violation
+
+
+@kernel
+def _add_projections(constraints: Constraints, vector: np.ndarray, product: np.ndarray) -> None:
+    indptr, members, coefficients, n_free, stiffness = constraints
+    residual = np.empty(vector.size)
+    for patch in range(indptr.size - 1):
+        start, size = np.uint64(indptr[patch]), np.uint64(indptr[patch + 1] - indptr[patch])
+        for i in range(size):
+            residual[i] = vector[np.uint32(members[start + i])] - vector[patch]
+        for _ in range(2):  # one pass leaves rounding in the free directions, where it would count
+            for j in range(n_free):
+                overlap = 0.0
+                for i in range(size):
+                    overlap += coefficients[start + i, j] * residual[i]
+                for i in range(size):
+                    residual[i] -= overlap * coefficients[start + i, j]
+        for i in range(size):
+            product[np.uint32(members[start + i])] += stiffness * residual[i]

@@ -1,10 +1,13 @@
-"""Locally linear embedding (Roweis and Saul 2000)."""
+"""Locally linear embedding (Roweis and Saul 2000), and its three variants."""
 
 from typing import Any
 
 import numpy as np
 
+from fastmanifold.alignment.assembly import Constraints
+from fastmanifold.alignment.modified import modified_constraints
 from fastmanifold.alignment.standard import lle_constraints
+from fastmanifold.alignment.tangent import hessian_constraints, ltsa_constraints
 from fastmanifold.alignment.weights import DEFAULT_REG
 from fastmanifold.embedding.charts import Chart, LocalChart
 from fastmanifold.embedding.graph_base import GraphEmbedder
@@ -19,7 +22,9 @@ class LocallyLinearEmbedding(GraphEmbedder):
 
     Parameters
     ----------
-    method : {"standard"}
+    method : {"standard", "modified", "hessian", "ltsa"}
+        One set of weights for each point; several sets; coordinates without curvature; or
+        coordinates that are affine in each tangent space. The last three unroll without distortion.
     reg : float
         Regularisation of each local solve, relative to the neighbourhood's squared size.
     eigen_solver : {"auto", "cholesky", "dense"}
@@ -73,7 +78,7 @@ class LocallyLinearEmbedding(GraphEmbedder):
 
     def _embed(self, piece: Piece, rng: np.random.Generator) -> Chart:
         with stage("local weights"):
-            constraints = lle_constraints(piece.space, piece.neighborhoods, self.reg)
+            constraints = self._constraints(piece)
             matrix = constraints.assemble()
         values, vectors = lowest_eigenpairs(
             matrix,
@@ -85,14 +90,26 @@ class LocallyLinearEmbedding(GraphEmbedder):
         self.reconstruction_error_ += float(values.sum())
         return LocalChart(piece, vectors, self.reg)
 
+    def _constraints(self, piece: Piece) -> Constraints:
+        space, patches, dimension = piece.space, piece.neighborhoods, int(self.n_components)
+        if self.method == "standard":
+            return lle_constraints(space, patches, self.reg)
+        if self.method == "modified":
+            return modified_constraints(space, patches, dimension, self.reg)
+        if self.method == "hessian":
+            return hessian_constraints(space, patches, dimension)
+        return ltsa_constraints(space, patches, dimension)
+
     def _fit(self, table: Any, y: Any) -> np.ndarray:
         self.reconstruction_error_ = 0.0
         return super()._fit(table, y)
 
     def _needs(self) -> tuple[int, int]:
-        return self.n_components + 1, self.n_components + 2
+        d = self.n_components
+        k = d * (d + 3) // 2 if self.method == "hessian" else d + 1
+        return k, k + 1
 
     def _check_parameters(self) -> None:
-        check_choice("method", self.method, ("standard",))
+        check_choice("method", self.method, ("standard", "modified", "hessian", "ltsa"))
         check_choice("eigen_solver", self.eigen_solver, EIGEN_SOLVERS)
         check_number("reg", self.reg)
