@@ -5,6 +5,7 @@ import numpy as np
 from fastmanifold.embedding.charts import Chart
 from fastmanifold.geodesic.dijkstra import Edges
 from fastmanifold.geodesic.paths import distance_table
+from fastmanifold.geodesic.shortcuts import DETOUR_RADII
 from fastmanifold.geodesic.table import DistanceTable
 from fastmanifold.linalg.scaling import (
     DENSE_ROWS,
@@ -15,6 +16,7 @@ from fastmanifold.linalg.scaling import (
 )
 from fastmanifold.neighbors.graph import Graph
 from fastmanifold.neighbors.index import Neighborhoods, Space
+from fastmanifold.neighbors.survey import Piece
 from fastmanifold.runtime.progress import stage
 
 # The share of negative eigenvalues is taken among this many sources at most.
@@ -39,9 +41,7 @@ class GeodesicChart(Chart):
                 self.coordinates = np.empty((n, n_components))
                 self.coordinates[self.table.sources] = scaling.coordinates * self.unit
             else:
-                self.coordinates = self.place(
-                    Neighborhoods(np.arange(n + 1), np.arange(n, dtype=np.int32), np.zeros(n))
-                )
+                self.coordinates = self.table.project_vertices(self.axes) + self.origin
                 self._align_with_all_vertices()
 
     def extend(self, queries: Space, patches: Neighborhoods) -> np.ndarray:
@@ -103,6 +103,23 @@ class GeodesicChart(Chart):
         self.eigenvalues[:n_real], turn[:n_real, :n_real] = values[::-1], vectors[:, ::-1]
         self.coordinates, self.origin = centred @ turn, (self.origin - middle) @ turn
         self.axes = turn.T @ self.axes
+
+
+class PrunedChart(GeodesicChart):
+    """The chart of a graph that had shortcuts, which a new point must not bring back."""
+
+    def extend(self, queries: Space, patches: Neighborhoods) -> np.ndarray:
+        owners, points = patches.owners, self.coordinates[patches.indices]
+        apart = np.linalg.norm(points - points[patches.indptr[owners]], axis=1)
+        return self.place(patches.where(apart <= DETOUR_RADII * patches.radii[owners]))
+
+
+def draw_vertices(piece: Piece, count: int | None, rng: np.random.Generator) -> np.ndarray:
+    """Random vertices, or all. They go by row number, so the search has no say in the choice."""
+    if count is None or count >= len(piece):
+        return np.arange(len(piece))
+    by_row = np.sort(piece.space.rows << 32 | np.arange(len(piece))).astype(np.int32)
+    return np.sort(by_row[rng.choice(len(piece), count, replace=False)])
 
 
 def _scale(table: DistanceTable, n_components: int) -> Scaling:

@@ -104,7 +104,7 @@ class GraphEmbedder(Embedder):
         rule, rng = self._graph_rule(), random_generator(self.random_state)
         table = retained(table)
         space = make_space(table, resolve_metric(self.metric, self.p))
-        found = self._survey(space, y, rule, rng)
+        found = self._survey(space, y, rule, rng.spawn(1)[0])  # what it draws varies by search
         with stage("components") if len(found.pieces) > _REPORTED_PIECES else nullcontext():
             charts = [
                 self._embed(piece, rng)

@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from fastmanifold.embedding.charts import Chart
-from fastmanifold.embedding.geodesic_chart import GeodesicChart
+from fastmanifold.embedding.geodesic_chart import GeodesicChart, PrunedChart, draw_vertices
 from fastmanifold.embedding.graph_base import GraphEmbedder
 from fastmanifold.geodesic.paths import PATH_METHODS, write_rows
+from fastmanifold.geodesic.shortcuts import may_have_shortcuts, without_shortcuts
+from fastmanifold.geodesic.table import LANES
 from fastmanifold.neighbors.index import Space
 from fastmanifold.neighbors.survey import GraphRule, Piece, Survey
 from fastmanifold.runtime import memory
+from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.threads import running
 from fastmanifold.validation import Seed, check_choice, check_integer
 
@@ -30,12 +33,19 @@ class Isomap(GraphEmbedder):
         linear memory. None is exact. "auto" is exact up to 20,000 rows, and takes 256 beyond.
     path_method : {"auto", "D", "FW"}
         See `shortest_paths`.
+    prune_shortcuts : bool
+        Remove edges by which noise joins distant parts of the manifold. This acts only where it
+        turns a poor embedding into a nearly perfect one, and so leaves other data alone.
     {symmetrize}
     {graph parameters}
 
     Attributes
     ----------
     {graph attributes}
+    n_landmarks_ : int or None
+        The number of landmarks in each component larger than that; None if the fit is exact.
+    n_pruned_edges_ : int
+        How many shortcuts were removed.
 
     Examples
     --------
@@ -55,6 +65,7 @@ class Isomap(GraphEmbedder):
         n_components: int = 2,
         n_landmarks: int | str | None = "auto",
         path_method: str = "auto",
+        prune_shortcuts: bool = True,
         symmetrize: str = "either",
         metric: str = "minkowski",
         p: float = 2,
@@ -69,6 +80,7 @@ class Isomap(GraphEmbedder):
         self.n_components = n_components
         self.n_landmarks = n_landmarks
         self.path_method = path_method
+        self.prune_shortcuts = prune_shortcuts
         self.symmetrize = symmetrize
         self.metric = metric
         self.p = p
@@ -79,18 +91,24 @@ class Isomap(GraphEmbedder):
         self.verbose = verbose
 
     def _embed(self, piece: Piece, rng: np.random.Generator) -> Chart:
-        sources = np.arange(len(piece))
-        if self.n_landmarks_ is not None and self.n_landmarks_ < len(piece):
-            # Drawn by row number, so that the choice does not depend on how the search went.
-            by_row = np.argsort(piece.space.rows)
-            sources = np.sort(by_row[rng.choice(len(piece), self.n_landmarks_, replace=False)])
-        return GeodesicChart(piece.graph, sources, self.path_method, self.n_components)
+        sources = draw_vertices(piece, self.n_landmarks_, rng)
+        chart = GeodesicChart(piece.graph, sources, self.path_method, self.n_components)
+        if self.prune_shortcuts and may_have_shortcuts(chart.table, chart.coordinates):
+            with stage("shortcuts"):
+                probes, radii = draw_vertices(piece, LANES, rng), piece.neighborhoods.radii
+                pruned = without_shortcuts(piece.graph, radii, probes, self.n_components)
+            if pruned is not None:
+                del chart  # two tables may not fit
+                chart = PrunedChart(pruned, sources, self.path_method, self.n_components)
+                self.n_pruned_edges_ += (len(piece.graph.indices) - len(pruned.indices)) // 2
+        return chart
 
     def _needs(self) -> tuple[int, int]:
         return 1, self.n_components + 1
 
     def _check_parameters(self) -> None:
         check_choice("path_method", self.path_method, PATH_METHODS)
+        check_choice("prune_shortcuts", self.prune_shortcuts, (True, False))
         if self.n_landmarks not in ("auto", None):
             check_integer("n_landmarks", self.n_landmarks, self.n_components + 1)
 
@@ -98,6 +116,7 @@ class Isomap(GraphEmbedder):
         found = super()._survey(space, y, rule, rng)
         sizes = np.array([len(piece) for piece in found.pieces], float)
         self.n_landmarks_: Any = self.n_landmarks
+        self.n_pruned_edges_ = 0
         if self.n_landmarks == "auto":
             many = max(AUTO_LANDMARKS, _LANDMARKS_PER_COMPONENT * self.n_components)
             self.n_landmarks_ = None if sizes @ sizes <= EXACT_ROWS**2 else many

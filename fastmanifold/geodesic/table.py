@@ -55,7 +55,7 @@ class DistanceTable(NamedTuple):
         return sums.ravel()[: len(self.sources)]
 
     def project_squares(self, access: Neighborhoods, axes: np.ndarray) -> np.ndarray:
-        """Squared distances to the sources, times `axes`, for points joined to the graph by `access`.
+        """Squared distances to the sources, times `axes`, for points that `access` joins on.
 
         `axes` comes from `pad_axes`. A point's route to a source enters the graph at whichever of
         its neighbours makes it shortest.
@@ -68,6 +68,12 @@ class DistanceTable(NamedTuple):
             max(256, rows_per_chunk(per_point)),
         )
         return out
+
+    def project_vertices(self, axes: np.ndarray) -> np.ndarray:
+        """The same for the vertices themselves."""
+        n = self.tiles.shape[1]
+        themselves = np.arange(n + 1), np.arange(n, dtype=np.int32), np.zeros(n, self.tiles.dtype)
+        return self.project_squares(Neighborhoods(*themselves), axes)
 
     def pad_axes(self, axes: np.ndarray) -> np.ndarray:
         """One row per source becomes one row per axis, with zeros for the unused lanes."""

@@ -102,7 +102,7 @@ def _normalised(table: sparse.csr_array, metric: Metric) -> tuple[sparse.csr_arr
 
 
 @inline
-def _squared_gap(
+def squared_gap(
     a: SparseRows, i: int, b: SparseRows, j: int, power: float, aligned: np.ndarray
 ) -> float:
     """The squared norm of row i of a less row j of b; `aligned` receives their merged entries."""
@@ -122,7 +122,7 @@ def _squared_gap(
 def _measure_pairs(a: SparseRows, left: np.ndarray, b: SparseRows, right: np.ndarray) -> np.ndarray:
     squared, aligned = np.empty(left.size), np.empty((2, a.longest + b.longest))
     for i in range(left.size):
-        squared[i] = _squared_gap(a, left[i], b, right[i], 2.0, aligned)
+        squared[i] = squared_gap(a, left[i], b, right[i], 2.0, aligned)
     return squared
 
 
@@ -131,7 +131,7 @@ def _search(
     indexed: tuple[SparseRows, np.ndarray, SparseRows, np.ndarray], queries: SparseRows,
     query_rows: np.ndarray, start: int, stop: int, norm: tuple[float, float], ranking: Ranking,
 ) -> None:  # fmt: skip
-    """Bounds are sums of absolute gaps under the Manhattan metric, and of squared ones otherwise."""
+    """Bounds sum absolute gaps under the Manhattan metric, and squared ones otherwise."""
     table, rows, columns, sizes = indexed
     power, reach = norm
     shared, aligned = np.zeros(rows.size), np.empty((2, table.longest + queries.longest))
@@ -156,7 +156,7 @@ def _search(
             bound = (own_size + sizes[candidate]) * (1 - _SLACK) - shared[candidate]
             shared[candidate] = 0.0
             if bound - table.n_columns * shift * shift <= limit:
-                value = _squared_gap(queries, row, table, rows[candidate], power, aligned)
+                value = squared_gap(queries, row, table, rows[candidate], power, aligned)
                 offer(ranking, query, value, candidate)
                 worst = ranking.values[query, -1]
                 limit = np.sqrt(worst) if power == 1 else worst * reach

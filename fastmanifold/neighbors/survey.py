@@ -11,11 +11,11 @@ from fastmanifold.neighbors.duplicates import first_coincident_rows, first_equal
 from fastmanifold.neighbors.graph import Graph, label_components, renumber, symmetrize
 from fastmanifold.neighbors.index import Index, Neighborhoods, Space, offsets
 from fastmanifold.neighbors.outliers import find_strays
+from fastmanifold.neighbors.reuse import search_itself
 from fastmanifold.neighbors.search import (
     FIRST_CAPACITY,
     build_index,
     check_enough_rows,
-    find_nearest,
     find_within,
 )
 from fastmanifold.runtime import memory
@@ -98,12 +98,11 @@ def _search_distinct(
         distinct = space.subset(first_like == np.arange(len(space)))
         k = rule.neighbors_for(len(distinct))
         _check_size(len(distinct), len(space), k, rule)
-        index = build_index(distinct, rule.algorithm, FIRST_CAPACITY if rule.radius else k, rng)
-        lists = (
-            find_within(index, distinct, rule.radius)
-            if rule.radius
-            else find_nearest(index, distinct, k)
-        )
+        if rule.radius:
+            index = build_index(distinct, rule.algorithm, FIRST_CAPACITY, rng)
+            lists = find_within(index, distinct, rule.radius)
+        else:
+            index, lists = search_itself(distinct, rule.algorithm, k, rng)
         if len(distinct) == len(space) and lists.sizes.max() < (rule.n_neighbors or 0):
             raise ValueError(
                 f"n_neighbors={k}, but the precomputed graph stores at most {lists.sizes.max()} "
@@ -118,7 +117,8 @@ def _search_distinct(
 def _check_size(n_distinct: int, n_rows: int, k: int, rule: GraphRule) -> None:
     if n_distinct == 1:
         raise ValueError(
-            f"All {n_rows} rows of X are the same point, so there is nothing to embed. Pass rows that differ."
+            f"All {n_rows} rows of X are the same point, so there is nothing to embed. "
+            "Pass rows that differ."
         )
     if n_distinct < (least := max(rule.min_rows, rule.min_neighbors + 1)):
         raise ValueError(
