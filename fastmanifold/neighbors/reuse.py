@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,8 +22,6 @@ class _Search(NamedTuple):
     index: Index
     lists: Neighborhoods
     algorithm: str
-    rng_before: Any
-    rng_after: Any
 
 
 _sharing: ContextVar[tuple[int, list[_Search]] | None] = ContextVar("sharing", default=None)
@@ -50,12 +48,10 @@ def search_itself(
     matches = (s for s in searches if s.algorithm == algorithm and _is_same(s.index.space, space))
     search = next(matches, None)
     if search is None:
-        before, most = rng.bit_generator.state, min(max_neighbors, len(space) - 1)
+        most = min(max_neighbors, len(space) - 1)
         index = build_index(space, algorithm, most, rng)
         lists = find_nearest(index, space, most)
-        searches.append(search := _Search(index, lists, algorithm, before, rng.bit_generator.state))
-    elif repr(rng.bit_generator.state) == repr(search.rng_before):
-        rng.bit_generator.state = search.rng_after  # later draws are those of a fit on its own
+        searches.append(search := _Search(index, lists, algorithm))
     lists = search.lists
     places = np.arange(len(lists.indices)) - np.repeat(lists.indptr[:-1], lists.sizes)
     return search.index, Neighborhoods(*map(np.copy, lists.where(places < k)))

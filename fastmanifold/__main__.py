@@ -1,0 +1,8 @@
+"""`python -m fastmanifold` is the `fastmanifold` command."""
+
+import sys
+
+from fastmanifold.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,16 @@
+"""Pictures on Matplotlib axes, from the plot extra.
+
+Every function draws on `ax`, or on new axes, and returns the axes.
+"""
+
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "fastmanifold.plot needs matplotlib, from the plot extra: pip install 'fastmanifold[plot]'",
+        name="matplotlib",
+    ) from error
+
+from fastmanifold.plot.points import embedding
+
+__all__ = ["embedding"]

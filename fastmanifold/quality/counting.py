@@ -1,0 +1,180 @@
+"""Ranks without sorting: a row's rank is one more than the count of rows that are nearer."""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from fastmanifold.neighbors.dense import DensePoints
+from fastmanifold.neighbors.metrics import squared_norm
+from fastmanifold.neighbors.precomputed import GivenDistances
+from fastmanifold.runtime.blas import gemm
+from fastmanifold.runtime.jit import inline, kernel
+from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+from fastmanifold.runtime.vectors import count_lanes, first_lane, lanes_below, load
+
+# Squared distances this close, relatively, are tied: a turned grid keeps its ties.
+TIE = 1e-10
+_LANES = 32
+# A tile of products, of this many queries and candidates, stays in the second-level cache.
+_TILE_QUERIES, _TILE_CANDIDATES = 128, 512
+# Multiply-adds in a task, which is then well under a second.
+_TASK_WORK = 4e9
+_MAX_QUERIES = 4096
+
+
+def squared_gaps(space: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Squared distances between pairs of rows of a whole table, in the space's own metric."""
+    if isinstance(space, GivenDistances):
+        return space.table[left, right].astype(np.float64) ** 2
+    power = space.metric.power
+    if power == 2:
+        return space.squared_distances(left, right)
+
+    def measure(start: int, stop: int) -> np.ndarray:
+        gaps = abs(space.table[left[start:stop]].astype(float) - space.table[right[start:stop]])
+        if power != np.inf:
+            return (gaps**power).sum(axis=1) ** (2 / power)
+        return (gaps.max(axis=1).toarray() if sparse.issparse(gaps) else gaps.max(axis=1)) ** 2
+
+    chunk = rows_per_chunk(space.table.size / len(space))
+    return np.concatenate([np.empty(0), *parallel_for(measure, len(left), chunk)])
+
+
+def ranks_of(space: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The rank of `others[i, j]` by distance from `rows[i]`: 1 is nearest, and ties share the best."""
+    if isinstance(space, DensePoints) and space.metric.power == 2:
+        return _ranks_by_products(space, rows, others)
+
+    def count(start: int, stop: int) -> np.ndarray:
+        squared, own = _squared_to_all(space, rows[start:stop]), np.arange(stop - start)
+        limits = np.take_along_axis(squared, others[start:stop], axis=1) * (1 - TIE)
+        squared[own, rows[start:stop]] = np.inf
+        return np.column_stack([(squared < limit[:, None]).sum(axis=1) for limit in limits.T])
+
+    return 1 + np.concatenate(parallel_for(count, len(rows), rows_per_chunk(4 * len(space))))
+
+
+def _squared_to_all(space: Any, rows: np.ndarray) -> np.ndarray:
+    table, n = space.table, len(space)
+    if isinstance(space, GivenDistances):
+        return table[rows].astype(np.float64) ** 2
+    if isinstance(space, DensePoints):
+        step = rows_per_chunk(table.shape[1])
+        blocks = (table[start : start + step] for start in range(0, n, step))
+        power = space.metric.power
+        return np.hstack([cdist(table[rows], block, "minkowski", p=power) for block in blocks]) ** 2
+    return squared_gaps(space, np.repeat(rows, n), np.tile(np.arange(n), len(rows))).reshape(-1, n)
+
+
+class _Rough(NamedTuple):
+    """Some rows, centred and scaled in float32, with bounds on their squared lengths.
+
+    The bounds take in all rounding: `low[a] + low[b] - 2 a·b` is at most the scaled squared
+    distance, and with `high` it is at least that. Both are padded with infinity to whole vectors.
+    """
+
+    rows: np.ndarray
+    values: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def _ranks_by_products(space: DensePoints, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    table, (n, n_columns) = space.table, space.table.shape
+    limits = space.squared_distances(np.repeat(rows, others.shape[1]), others.ravel())
+    limits = limits.reshape(others.shape) * (1 - TIE)
+    if np.isinf(limits).any():
+        raise ValueError("Distances between rows overflow float64. Divide X by a large constant.")
+    by_size = np.argsort(-limits, axis=1)
+    limits = np.take_along_axis(limits, by_size, axis=1)
+    probe = table[:: -(-n // 256)].astype(np.float64)
+    centre = probe.mean(axis=0)
+    scale = 1 / (np.abs(probe - centre).max() or 1.0)
+    counts, lock = np.zeros(others.shape, np.int64), threading.Lock()
+    for first in range(0, len(rows), _MAX_QUERIES):
+        span = slice(first, first + _MAX_QUERIES)
+        queries = _roughen(table, rows[span], centre, scale)
+
+        def count(start: int, stop: int, span: slice = span, queries: _Rough = queries) -> Any:
+            found = np.zeros(limits[span].shape, np.int32)
+            for at in range(start, stop, _TILE_CANDIDATES):
+                block = np.arange(at, min(at + _TILE_CANDIDATES, stop))
+                candidates = _roughen(table, block, centre, scale)
+                _count_nearer(table, queries, candidates, limits[span], scale**2, found)
+            with lock:
+                counts[span] += found
+
+        work = len(queries.rows) * (n_columns + 8 * others.shape[1]) * _TILE_CANDIDATES
+        parallel_for(count, n, _TILE_CANDIDATES * int(np.clip(_TASK_WORK / work, 1, 1 + n / 2**14)))
+    ranks = np.empty_like(counts)
+    # The count takes in the query itself, which stands for the 1, unless nothing can be nearer.
+    np.put_along_axis(ranks, by_size, np.maximum(counts, 1), axis=1)
+    return ranks
+
+
+def _roughen(table: np.ndarray, rows: np.ndarray, centre: np.ndarray, scale: float) -> _Rough:
+    padded = -(-len(rows) // _LANES) * _LANES
+    low, high = np.full((2, padded), np.inf, np.float32)
+    rough = _Rough(rows, np.empty((len(rows), table.shape[1]), np.float32), low, high)
+    _fill_rough(table, centre, scale, rough)
+    return rough
+
+
+@kernel
+def _fill_rough(table: np.ndarray, centre: np.ndarray, scale: float, rough: _Rough) -> None:
+    # Rounding errors in a long sum grow as its square root; this is many times their spread.
+    slack = 2.0**-23 * (8 + 2 * np.sqrt(centre.size))
+    for i in range(rough.rows.size):
+        row, values, squared = table[rough.rows[i]], rough.values[i], 0.0
+        for j in range(centre.size):
+            value = (row[j] - centre[j]) * scale
+            values[j] = value
+            squared += value * value
+        rough.low[i], rough.high[i] = squared * (1 - slack) - 1e-30, squared * (1 + slack) + 1e-30
+        if squared > 1e30:  # its products would overflow, so all its distances are measured
+            rough.low[i], rough.high[i] = -np.inf, np.inf
+            for j in range(centre.size):
+                values[j] = 0
+
+
+@kernel
+def _count_nearer(
+    table: np.ndarray, queries: _Rough, candidates: _Rough, limits: np.ndarray, unit: float,
+    counts: np.ndarray,
+) -> None:  # fmt: skip
+    """Add to `counts[q, j]` the candidates below `limits[q, j]`, which falls as j rises."""
+    width = candidates.rows.size
+    products = np.zeros((_TILE_QUERIES, candidates.low.size), np.float32)
+    for first in range(0, queries.rows.size, _TILE_QUERIES):
+        block = queries.values[first : first + _TILE_QUERIES]
+        gemm(-2.0, block, False, candidates.values, True, 0.0, products[: len(block), :width])
+        for q in range(first, first + len(block)):
+            own = queries.rows[q], queries.low[q], queries.high[q]
+            _count_row(table, own, products[q - first], candidates, limits[q], unit, counts[q])
+
+
+@inline
+def _count_row(
+    table: np.ndarray, query: tuple[int, float, float], products: np.ndarray, candidates: _Rough,
+    limits: np.ndarray, unit: float, counts: np.ndarray,
+) -> None:  # fmt: skip
+    row, low, high = query
+    for at in range(0, products.size, _LANES):
+        crossed = load(products, at, _LANES)
+        least = crossed + load(candidates.low, at, _LANES) + low
+        most = crossed + load(candidates.high, at, _LANES) + high
+        for j in range(limits.size):
+            limit = np.float32(min(limits[j] * unit, 1e38))
+            possible = lanes_below(least, limit)
+            if not possible:
+                break
+            certain = lanes_below(most, limit)
+            counts[j] += count_lanes(certain)
+            doubtful = possible & ~certain
+            while doubtful:
+                other = candidates.rows[at + first_lane(doubtful)]
+                doubtful &= doubtful - 1
+                counts[j] += squared_norm(table[row], table[other], 2.0) < limits[j]
