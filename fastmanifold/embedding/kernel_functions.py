@@ -1,0 +1,66 @@
+"""The RBF and polynomial kernels, on blocks of dense or sparse rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastmanifold.linalg.row_blocks import dense, shifted
+
+# Over a narrower range of exponents, float32 cannot tell the kernel's values from 1.
+_FLOAT32_EXPONENT = 0.05
+# Smaller values add nothing, and near underflow they slow every later product.
+_LEAST_EXPONENT = -50.0
+
+
+class Prepared(NamedTuple):
+    """Rows in the form that a kernel compares, and half their squared lengths."""
+
+    rows: Any
+    halves: np.ndarray
+
+    def part(self, positions: Any) -> "Prepared":
+        return Prepared(self.rows[positions], self.halves[positions])
+
+
+class KernelFunction(NamedTuple):
+    """exp(-γ‖a - b‖²) where `degree` is None, and (γ a·b + coef0)^degree otherwise."""
+
+    gamma: float
+    degree: float | None
+    coef0: float
+    origin: np.ndarray
+    is_single: bool
+
+    @classmethod
+    def radial(cls, gamma: float, origin: np.ndarray, variance: float | None) -> "KernelFunction":
+        """Give the data's total `variance` to let it work in float32 where that is accurate."""
+        is_single = variance is not None and _FLOAT32_EXPONENT < gamma * variance < 100
+        return cls(gamma, None, 0.0, origin, bool(is_single))
+
+    @property
+    def dtype(self) -> type:
+        return np.float32 if self.is_single else np.float64
+
+    def prepare(self, block: Any) -> Prepared:
+        scale = np.sqrt(self.gamma * (2 if self.degree is None else 1))
+        rows = (shifted(block, self.origin) * scale).astype(self.dtype, copy=False)
+        squares = (rows * rows).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, rows)
+        return Prepared(rows, squares / 2)
+
+    def between(self, left: Prepared, right: Prepared) -> np.ndarray:
+        values = np.ascontiguousarray(dense(left.rows @ right.rows.T), self.dtype)
+        if self.degree is None:
+            values -= left.halves[:, None]
+            values -= right.halves
+            return np.exp(np.clip(values, _LEAST_EXPONENT, 0, out=values), out=values)
+        values += self.coef0
+        if self.degree == 3:  # the default, for which NumPy has no fast power
+            return np.multiply(values, values * values, out=values)
+        if self.degree % 1 and values.min() < 0:
+            raise ValueError(
+                f"degree={self.degree} is a fractional power of a negative value here. Use a whole "
+                "degree, or raise coef0."
+            )
+        values **= self.degree
+        return values
