@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -139,30 +140,30 @@ class GraphEmbedder(Embedder):
         check_integer("n_components", self.n_components)
         self._check_parameters()
         min_neighbors, min_rows = self._needs()
-        k = (
-            None
-            if self.n_neighbors in ("auto", None)
-            else check_integer("n_neighbors", self.n_neighbors)
-        )
-        if k is not None and self.radius is not None:
-            raise ValueError("Give either n_neighbors or radius, not both.")
-        if k is not None and k < min_neighbors:
+        rule = graph_rule(self.n_neighbors, self.radius, self.symmetrize, self.neighbors_algorithm)
+        if rule.n_neighbors is not None and rule.n_neighbors < min_neighbors:
             raise ValueError(
-                f"n_neighbors={k} is too few for n_components={self.n_components} with this "
-                f"method. Use at least {min_neighbors}."
+                f"n_neighbors={rule.n_neighbors} is too few for n_components={self.n_components} "
+                f"with this method. Use at least {min_neighbors}."
             )
-        return GraphRule(
-            k,
-            None if self.radius is None else check_number("radius", self.radius, strict=True),
-            check_choice("symmetrize", self.symmetrize, ("either", "mutual")),
-            self.neighbors_algorithm,
-            check_choice("outliers", self.outliers, ("place", "keep")) == "keep",
-            min_neighbors,
-            min_rows,
-        )
+        keep = check_choice("outliers", self.outliers, ("place", "keep")) == "keep"
+        return replace(rule, keep_outliers=keep, min_neighbors=min_neighbors, min_rows=min_rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def graph_rule(n_neighbors: Any, radius: Any, symmetrize: str, algorithm: str) -> GraphRule:
+    """The rule that users mean by these parameters."""
+    k = None if n_neighbors in ("auto", None) else check_integer("n_neighbors", n_neighbors)
+    if k is not None and radius is not None:
+        raise ValueError("Give either n_neighbors or radius, not both.")
+    return GraphRule(
+        k,
+        None if radius is None else check_number("radius", radius, strict=True),
+        check_choice("symmetrize", symmetrize, ("either", "mutual")),
+        algorithm,
+    )

@@ -6,9 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from fastmanifold.geodesic.dijkstra import Edges, dijkstra
+from fastmanifold.geodesic.elimination import eliminate_from
 from fastmanifold.geodesic.floyd_warshall import floyd_warshall
 from fastmanifold.geodesic.relaxation import relax_from
 from fastmanifold.geodesic.table import LANES, DistanceTable
+from fastmanifold.linalg.ordering import is_shallow
+from fastmanifold.linalg.symbolic import Panels, plan_factor
 from fastmanifold.neighbors.graph import symmetrize
 from fastmanifold.neighbors.index import Neighborhoods
 from fastmanifold.runtime import memory
@@ -21,6 +24,10 @@ PATH_METHODS = ("auto", "D", "FW")
 _MIN_RELAXED_SOURCES = 8
 # Floyd-Warshall wins once this share of all pairs are edges.
 _DENSE_SHARE = 0.1
+# Sweeps multiply where sources are this many vertices apart, in a graph of this many or more.
+_SCATTERED_SPACING, _MIN_ELIMINATED = 100, 20_000
+# What those sweeps cost per source and edge, and the fill per edge that elimination may take.
+_SWEEP_FLOPS, _ELIMINATED_DEGREES = 100, 20
 
 
 def shortest_paths(
@@ -77,7 +84,9 @@ def shortest_paths(
             flat, chunk = wanted.ravel().astype(np.int32), rows_per_chunk(8 * len(edges.indices))
             parallel_for(lambda a, b: dijkstra(edges, flat[a:b], paths[a:b]), len(flat), chunk)
         else:
-            write_rows(distance_table(edges, distinct, method), distinct[row_of.ravel()], paths)
+            write_rows(
+                distance_table(edges, distinct, method, directed), distinct[row_of.ravel()], paths
+            )
     return paths.reshape(*wanted.shape, n)
 
 
@@ -94,10 +103,15 @@ def choose_method(edges: Edges, n_sources: int, method: str) -> str:
     )
 
 
-def distance_table(edges: Edges, sources: np.ndarray, method: str) -> DistanceTable:
+def distance_table(
+    edges: Edges, sources: np.ndarray, method: str, directed: bool = False
+) -> DistanceTable:
     """Distances from distinct sources, by a method of `choose_method`; "FW" takes all vertices."""
-    if method != "D":
-        return floyd_warshall(edges) if method == "FW" else relax_from(edges, sources)
+    if method == "FW":
+        return floyd_warshall(edges)
+    if method == "auto":
+        panels = None if directed else _plan_elimination(edges, len(sources))
+        return eliminate_from(edges, panels, sources) if panels else relax_from(edges, sources)
     n, dtype = len(edges.indptr) - 1, edges.lengths.dtype
     table = DistanceTable.empty(sources.astype(np.int32), n, dtype)
 
@@ -109,6 +123,19 @@ def distance_table(edges: Edges, sources: np.ndarray, method: str) -> DistanceTa
 
     parallel_for(fill, len(sources), LANES)
     return table
+
+
+def _plan_elimination(edges: Edges, n_sources: int) -> Panels | None:
+    """The layout of an elimination, if that beats the many sweeps that scattered sources need."""
+    n = len(edges.indptr) - 1
+    is_scattered = LANES < n_sources < n / _SCATTERED_SPACING
+    if not is_scattered or n < _MIN_ELIMINATED or is_shallow(edges.indptr, edges.indices):
+        return None
+    max_entries = _ELIMINATED_DEGREES * len(edges.indices)
+    if not memory.fits(edges.lengths.itemsize * (max_entries + n * n_sources)):
+        return None
+    max_flops = _SWEEP_FLOPS * n_sources * len(edges.indices)
+    return plan_factor(edges.indptr, edges.indices, max_entries, max_flops)
 
 
 def write_rows(table: DistanceTable, sources: np.ndarray, out: np.ndarray) -> None:

@@ -45,7 +45,9 @@ _SAMPLE_VERTICES = 1000
 
 def may_have_shortcuts(table: DistanceTable, coordinates: np.ndarray) -> bool:
     """Whether an embedding fits the path lengths badly enough to look for shortcuts."""
-    return len(coordinates) >= _MIN_VERTICES and _residual_variance(table, coordinates) > _ALREADY_FLAT
+    return (
+        len(coordinates) >= _MIN_VERTICES and _residual_variance(table, coordinates) > _ALREADY_FLAT
+    )
 
 
 def without_shortcuts(
@@ -59,7 +61,9 @@ def without_shortcuts(
     both_ways = Neighborhoods(graph.indptr, graph.indices, graph.lengths / unit)
     is_upward = both_ways.owners < graph.indices
     edges, doubt = both_ways.where(is_upward), _doubt(graph)[is_upward]
-    reach = DETOUR_RADII * np.maximum(edges.distances, (radii[edges.owners] + radii[edges.indices]) / (2 * unit))
+    reach = DETOUR_RADII * np.maximum(
+        edges.distances, (radii[edges.owners] + radii[edges.indices]) / (2 * unit)
+    )
     best, least = None, None
     for share in _TRUSTED_SHARES:
         keep = _connect(edges, doubt, doubt <= np.quantile(doubt, share))

@@ -17,11 +17,12 @@ from fastmanifold.linalg.lanczos import (
     project_out,
     residuals,
 )
-from fastmanifold.linalg.ordering import dissect, hop_count
-from fastmanifold.linalg.symbolic import Panels, analyse
+from fastmanifold.linalg.ordering import is_shallow
+from fastmanifold.linalg.symbolic import Panels, plan_factor
 from fastmanifold.linalg.symmetric import SymmetricMatrix
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.progress import stage
+from fastmanifold.runtime.threads import parallel_map
 
 # scikit-learn's names choose among its own solvers; here they all mean the automatic choice.
 EIGEN_SOLVERS = ("auto", "cholesky", "dense", "arpack", "lobpcg", "amg", None)
@@ -33,8 +34,6 @@ MAX_FLOPS = 3e13
 _STEP_FLOPS_PER_ENTRY, _STEP_FLOPS_PER_ROW = 40, 1500
 # Lanczos is not worth trying with fewer steps, and is hopeless if it needs more.
 _MIN_STEPS, _MAX_STEPS = 400, 6000
-# A graph with more vertices than this per squared hop has over two dimensions, and a wide gap.
-_VERTICES_PER_SQUARED_HOP = 50
 # The error allowed in a unit eigenvector.
 _ACCURACY = 1e-5
 _REFINEMENTS = 12
@@ -69,7 +68,7 @@ def lowest_eigenpairs(
         with stage("eigenvectors"):
             return _solve_dense(matrix, known[0], count)
     may_iterate = solver != "cholesky"
-    if may_iterate and exact_multiply is None and _is_shallow(matrix):
+    if may_iterate and exact_multiply is None and is_shallow(matrix.indptr, matrix.indices):
         may_iterate = False
         with suppress(ConvergenceError), stage("eigenvectors"):
             return _iterate(matrix, known, count, _MAX_STEPS)
@@ -105,11 +104,6 @@ def _solve_dense(matrix: SymmetricMatrix, null: np.ndarray, count: int) -> Eigen
     return Eigenpairs(np.maximum(values[:count], 0), vectors[:, :count])
 
 
-def _is_shallow(matrix: SymmetricMatrix) -> bool:
-    hops = hop_count(matrix.indptr, matrix.indices)
-    return len(matrix.diagonal) > _VERTICES_PER_SQUARED_HOP * hops**2
-
-
 def _iterate(
     matrix: SymmetricMatrix, known: np.ndarray, count: int, max_steps: float
 ) -> Eigenpairs:
@@ -133,10 +127,7 @@ def _plan_factor(matrix: SymmetricMatrix, max_flops: float) -> Panels | None:
     """The factor's layout, or None if it would not fit in memory or in `max_flops`."""
     n = len(matrix.diagonal)
     max_entries = np.inf if memory.fits(4 * n * n) else memory.available_bytes() / 8.5 - 40 * n
-    max_block = min(np.sqrt(2 * max(max_entries, 0)), np.cbrt(3 * max_flops))
-    ordering = dissect(matrix.indptr, matrix.indices, max_block)
-    panels = ordering and analyse(matrix.indptr, matrix.indices, ordering, max_entries)
-    return panels if panels and panels.flops.sum() <= max_flops else None
+    return plan_factor(matrix.indptr, matrix.indices, max_entries, max_flops)
 
 
 def _factorise(matrix: SymmetricMatrix, panels: Panels) -> tuple[Cholesky, float]:
@@ -168,29 +159,34 @@ def _shift_and_invert(
         if width >= most:
             raise DegenerateError
         width = min(most, 2 * width + 4)
-    values, vectors = _refine(factor, multiply, known, inverted.vectors, count)
+    values, vectors = _refine(
+        factor, multiply, known, inverted.vectors, count, 1 / following - shift
+    )
     if width > count and values[count] < 1e-9 * shift:
         raise DegenerateError
     return Eigenpairs(values[:count], vectors[:, :count])
 
 
 def _refine(
-    factor: Cholesky, multiply: Operator, known: np.ndarray, vectors: np.ndarray, count: int
-) -> Eigenpairs:
-    """Davidson's method. The factor turns residuals into estimates of the error in each vector."""
+    factor: Cholesky, multiply: Operator, known: np.ndarray, vectors: np.ndarray, count: int,
+    next_value: float,
+) -> Eigenpairs:  # fmt: skip
+    """Davidson's method. The factor turns residuals into estimates of the error in the vectors."""
     width, basis = vectors.shape[1], np.ascontiguousarray(vectors.T)
-    images = np.array([multiply(row) for row in basis])
+    images = np.array(parallel_map(multiply, list(basis)))
     for _ in range(_REFINEMENTS):
         values, mixtures = eigh(basis @ images.T, subset_by_index=(0, width - 1))
-        best, best_images = mixtures.T @ basis, mixtures.T @ images
+        best = mixtures.T @ basis
         settled = np.vstack([known, best])
-        left = [project_out(image, settled) for image in best_images[:count]]
-        errors = np.array([project_out(factor.solve(residual), settled) for residual in left])
-        is_wrong = np.linalg.norm(errors, axis=1) > _ACCURACY
-        if not is_wrong.any():
+        left = [project_out(image, settled) for image in mixtures.T[:count] @ images]
+        # Residuals alone may be small enough; if not, one solve measures all the errors together.
+        if (
+            max(map(np.linalg.norm, left)) <= _ACCURACY * next_value
+            or np.linalg.norm(project_out(factor.solve(sum(left)), settled)) <= _ACCURACY
+        ):
             return Eigenpairs(np.maximum(values, 0), best.T)
-        fresh = qr(np.vstack([known, basis, errors[is_wrong]]).T, mode="economic")[0]
-        fresh = fresh.T[len(known) + len(basis) :]
+        errors = [project_out(factor.solve(residual), settled) for residual in left]
+        fresh = qr(np.vstack([known, basis, *errors]).T, mode="economic")[0].T[-count:]
         basis, images = np.vstack([basis, fresh]), np.vstack([images, *map(multiply, fresh)])
     raise ConvergenceError(
         "The eigenvectors are too sensitive to rounding to be computed. Raise n_neighbors or reg."

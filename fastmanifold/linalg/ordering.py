@@ -31,10 +31,14 @@ _QUICK_SIZE = 256
 _TASK_EDGES = 200_000
 # Smoothing pays when the separator's cube, a measure of its elimination, is this times the edges.
 _HARD_RATIO = 300
+# A few steps of it cannot cross a part whose separator is below this share of it.
+_HARD_SHARE = 0.03
 # Functions smoothed at once, one per vector lane; the steps; and the best ones swept.
 _FUNCTIONS = 16
 _SMOOTHING_STEPS = 4
 _SWEPT_FUNCTIONS = 2
+# A sheet with 12 neighbours a point has about 10.
+_VERTICES_PER_SQUARED_HOP = 50
 
 Part = tuple[int, int]
 
@@ -68,9 +72,14 @@ def dissect(indptr: np.ndarray, indices: np.ndarray, max_block: float = np.inf) 
     return ordering
 
 
-def hop_count(indptr: np.ndarray, indices: np.ndarray) -> int:
-    """How many edges the farthest vertex of a connected graph is from the first."""
-    return _count_hops(_start_cutting(indptr, indices), np.arange(len(indptr) - 1, dtype=np.int32))
+def is_shallow(indptr: np.ndarray, indices: np.ndarray) -> bool:
+    """Whether a connected graph has too many vertices for its diameter to be a sheet.
+
+    Such a graph has large separators, but iterations cross it in few steps.
+    """
+    vertices = np.arange(len(indptr) - 1, dtype=np.int32)
+    hops = _count_hops(_start_cutting(indptr, indices), vertices)
+    return len(vertices) > _VERTICES_PER_SQUARED_HOP * hops**2
 
 
 def _start_cutting(indptr: np.ndarray, indices: np.ndarray) -> Cutting:
@@ -144,7 +153,8 @@ def _cut_breadth_first(cutting: Cutting, ordering: Ordering, first: int, last: i
                     members[i] = touched[i]
             step, cost = best_step(ends, size)
             separator = ends[step] - step if cost < np.inf else size
-            is_deferred = size > _QUICK_SIZE and separator**3.0 > _HARD_RATIO * size * degree
+            is_costly = separator**3.0 > _HARD_RATIO * size * degree
+            is_deferred = is_costly and size > _QUICK_SIZE and separator > _HARD_SHARE * size
             if is_deferred and first_component < size:  # smoothing would only find the components
                 step, cost, is_deferred = _component_boundary(ends, size), 0.0, False
         if is_deferred:

@@ -19,6 +19,18 @@ class Schedule(NamedTuple):
     subtrees: list[np.ndarray]
     waves: list[np.ndarray]
 
+    def stages(self, costs: np.ndarray, min_cost: float) -> list[list[np.ndarray]]:
+        """Tasks of whole panels, stage by stage. Cheap waves are run together as one task."""
+        stages = [self.subtrees]
+        for wave in self.waves:
+            if costs[wave].sum() >= min_cost:
+                stages.append(list(wave[:, None]))
+            elif len(stages[-1]) == 1 and costs[stages[-1][0]].sum() < 10 * min_cost:
+                stages[-1] = [np.r_[stages[-1][0], wave]]
+            else:
+                stages.append([wave])
+        return stages
+
 
 def schedule(parent: np.ndarray, costs: np.ndarray, task_cost: tuple[float, float]) -> Schedule:
     """Split the tree of panels into subtrees whose cost is within `task_cost`, and a top."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmanifold.linalg.ordering import Ordering
-from fastmanifold.runtime.jit import kernel
+from fastmanifold.linalg.ordering import Ordering, dissect
+from fastmanifold.runtime.jit import inline, kernel
 
 # Wide enough for full-speed products, narrow enough to waste little on the diagonal square.
 PANEL_WIDTH = 256
@@ -41,6 +41,17 @@ class Panels(NamedTuple):
         return widths * (widths**2 / 3 + widths * heights + heights.astype(float) ** 2)
 
 
+def plan_factor(
+    indptr: np.ndarray, indices: np.ndarray, max_entries: float, max_flops: float
+) -> Panels | None:
+    """Order a symmetric pattern and lay out its factor; None as soon as either limit is passed."""
+    ordering = dissect(
+        indptr, indices, min(np.sqrt(2 * max(max_entries, 0)), np.cbrt(3 * max_flops))
+    )
+    panels = ordering and analyse(indptr, indices, ordering, max_entries)
+    return panels if panels and panels.flops.sum() <= max_flops else None
+
+
 def analyse(
     indptr: np.ndarray, indices: np.ndarray, ordering: Ordering, max_entries: float = np.inf
 ) -> Panels | None:
@@ -55,13 +66,20 @@ def analyse(
     panel_of = np.cumsum(begins_panel, dtype=np.int32) - np.int32(1)
     widths, n_panels = np.diff(column_start), len(column_start) - 1
 
-    pattern = (indptr, indices, order, panel_of[position])
-    parent, heights = np.full(n_panels, -1, np.int32), np.zeros(n_panels, np.int64)
-    if not _trace_rows(pattern, widths, float(max_entries), parent, heights, everyone[:0]):
-        return None
+    pattern, capacity = (indptr, indices, order, panel_of[position]), 8 * n
+    while True:
+        parent, visits_end = np.full(n_panels, -1, np.int32), np.empty(n, np.int64)
+        visits = np.empty(capacity + n_panels, np.int32)
+        entries = _trace_rows(pattern, widths, float(max_entries), parent, visits, visits_end)
+        if entries > max_entries:
+            return None
+        if entries >= 0:
+            break
+        capacity *= 8
+    heights = np.bincount(visits[: visits_end[-1]], minlength=n_panels)
     row_start = np.cumulative_sum(heights, include_initial=True)
     rows = np.empty(row_start[-1], np.int32)
-    _trace_rows(pattern, widths, np.inf, parent, row_start[:-1].copy(), rows)
+    _list_rows(visits, visits_end, row_start.copy(), rows)
 
     targets = panel_of[rows]
     begins_update = np.ones(len(rows) + 1, np.bool_)
@@ -85,35 +103,56 @@ def analyse(
     )
 
 
+@inline
+def panel_shape(panels: Panels, panel: int) -> tuple[int, int, int]:
+    """A panel's first column, its width, and its height with the diagonal square."""
+    first = panels.column_start[panel]
+    width = panels.column_start[panel + 1] - first
+    return first, width, width + panels.row_start[panel + 1] - panels.row_start[panel]
+
+
 @kernel
 def _trace_rows(
     pattern: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray], widths: np.ndarray,
-    max_entries: float, parent: np.ndarray, filled: np.ndarray, rows: np.ndarray,
-) -> bool:  # fmt: skip
-    """Count each panel's rows into `filled`, and list them too unless `rows` is empty.
+    max_entries: float, parent: np.ndarray, visits: np.ndarray, visits_end: np.ndarray,
+) -> float:  # fmt: skip
+    """List the panels in which each row is non-zero; return the entries, or -1 if out of room.
 
-    A row is non-zero in the panels of its earlier neighbours and in all their ancestors. A panel's
-    parent is the panel of its first row, so the tree grows as the rows go by.
+    Those are the panels of the row's earlier neighbours and all their ancestors. A panel's parent
+    is the panel of its first row, so the tree grows as the rows go by.
     """
     indptr, indices, order, panel_of_vertex = pattern
-    last_row, entries = np.empty(parent.size, np.int32), 0.0
-    for panel in range(parent.size):
-        last_row[panel] = -1
+    last_row, entries, count = np.zeros(parent.size, np.int32), 0.0, np.uint64(0)
     for row in range(order.size):
-        vertex = order[row]
+        if count + parent.size >= visits.size:
+            return -1.0
+        vertex, done = order[row], count
         own = panel_of_vertex[vertex]
         for entry in range(np.uint64(indptr[vertex]), np.uint64(indptr[vertex + 1])):
-            panel = panel_of_vertex[np.uint32(indices[entry])]
-            while panel < own and last_row[panel] != row:
-                last_row[panel] = row
-                if rows.size:
-                    rows[filled[panel]] = row
-                filled[panel] += 1
-                entries += widths[panel]
-                if parent[panel] < 0:
-                    parent[panel] = own
-                panel = parent[panel]
+            panel = visits[count] = np.uint32(panel_of_vertex[np.uint32(indices[entry])])
+            count += np.uint64((panel < own) & (last_row[panel] != row))
+            last_row[panel] = row
+        while done < count:
+            panel = np.uint32(visits[done])
+            done += np.uint64(1)
+            entries += widths[panel]
+            above = visits[count] = parent[panel] = own if parent[panel] < 0 else parent[panel]
+            count += np.uint64((above < own) & (last_row[above] != row))
+            last_row[above] = row
+        visits_end[row] = count
         entries += widths[own]
         if entries > max_entries:
-            return False
-    return True
+            break
+    return entries
+
+
+@kernel
+def _list_rows(
+    visits: np.ndarray, visits_end: np.ndarray, filled: np.ndarray, rows: np.ndarray
+) -> None:
+    start = 0
+    for row in range(visits_end.size):
+        for panel in visits[start : visits_end[row]]:
+            rows[filled[panel]] = row
+            filled[panel] += 1
+        start = visits_end[row]

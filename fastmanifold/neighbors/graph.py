@@ -30,11 +30,12 @@ def symmetrize(neighborhoods: Neighborhoods, rule: str = "either") -> Graph:
     matched = neighborhoods._replace(distances=lengths)
     if rule == "mutual":
         return Graph(*matched.where(is_mutual), is_mutual[is_mutual])
-    added = np.bincount(matched.indices[~is_mutual], minlength=n_rows)
-    indptr = offsets(matched.sizes + added)
+    one_way = np.flatnonzero(~is_mutual)
+    indptr = offsets(matched.sizes + np.bincount(matched.indices[one_way], minlength=n_rows))
     size = indptr[-1]
-    graph = Graph(indptr, np.empty(size, np.int32), np.empty(size), np.zeros(size, np.bool_))
-    _add_reverse_edges(matched, is_mutual, graph)
+    graph = Graph(indptr, np.empty(size, np.int32), np.empty(size), np.empty(size, np.bool_))
+    parallel_for(lambda a, b: _copy_edges(matched, is_mutual, a, b, graph), n_rows, 2**14)
+    _add_reverse_edges(matched, one_way, indptr[1:].copy(), graph)
     return graph
 
 
@@ -76,21 +77,32 @@ def _match_edges(
 
 
 @kernel
-def _add_reverse_edges(lists: Neighborhoods, is_mutual: np.ndarray, graph: Graph) -> None:
-    indptr, indices, distances = lists
-    filled = np.empty(indptr.size - 1, np.int64)
-    for row in range(filled.size):
-        filled[row] = graph.indptr[row] + indptr[row + 1] - indptr[row]
-    for row in range(filled.size):
+def _copy_edges(
+    lists: Neighborhoods, is_mutual: np.ndarray, start: int, stop: int, graph: Graph
+) -> None:
+    for row in range(start, stop):
         at = np.uint64(graph.indptr[row])
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            other, length = np.uint32(indices[entry]), distances[entry]
-            graph.indices[at], graph.lengths[at] = other, length
+        for entry in range(np.uint64(lists.indptr[row]), np.uint64(lists.indptr[row + 1])):
+            graph.indices[at], graph.lengths[at] = lists.indices[entry], lists.distances[entry]
             graph.is_mutual[at] = is_mutual[entry]
             at += np.uint64(1)
-            if not is_mutual[entry]:
-                graph.indices[filled[other]], graph.lengths[filled[other]] = row, length
-                filled[other] += 1
+
+
+@kernel
+def _add_reverse_edges(
+    lists: Neighborhoods, one_way: np.ndarray, ends: np.ndarray, graph: Graph
+) -> None:
+    """Fill each row from its end, where `_copy_edges` left room."""
+    row = 0
+    for entry in one_way:
+        while lists.indptr[row + 1] <= entry:
+            row += 1
+        at = ends[lists.indices[entry]] = ends[lists.indices[entry]] - 1
+        graph.indices[at], graph.lengths[at], graph.is_mutual[at] = (
+            row,
+            lists.distances[entry],
+            False,
+        )
 
 
 @inline

@@ -126,9 +126,9 @@ def build_index(space: Space, algorithm: str, k: int, rng: np.random.Generator) 
     return space.build_index(algorithm, k, rng)
 
 
-def find_nearest(index: Index, queries: Space, k: int) -> Neighborhoods:
-    """Up to k neighbours of each query; pass `index.space` for the neighbours of its own rows."""
-    distances, ids = _rank(index, queries, _own_ids(index, queries), k, np.inf)
+def find_nearest(index: Index, queries: Space, k: int, radius: float = np.inf) -> Neighborhoods:
+    """Up to k neighbours of each query, within `radius`; pass `index.space` for its own rows'."""
+    distances, ids = _rank(index, queries, _own_ids(index, queries), k, radius)
     return Neighborhoods.from_table(distances, ids, ids != NOBODY)
 
 

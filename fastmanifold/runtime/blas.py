@@ -15,7 +15,7 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from fastmanifold.runtime.jit import inline
 
-_ROUTINES = {"blas": ("gemm", "gemv", "trsm"), "lapack": ("potrf",)}
+_ROUTINES = {"blas": ("gemm", "gemv", "trmm"), "lapack": ("potrf", "trtri")}
 _N, _T, _L, _U = (np.uint8(ord(letter)) for letter in "NTLU")
 
 for _library, _names in _ROUTINES.items():
@@ -106,13 +106,20 @@ def gemv(
 
 
 @inline
-def cholesky_in_place(a: np.ndarray) -> bool:
-    """Overwrite a's lower triangle with its Cholesky factor; False if not positive definite."""
-    return _fortran("potrf", (_U, a.shape[0], a, _pitch(a), 0)) == 0
+def invert_cholesky(a: np.ndarray) -> bool:
+    """From its lower triangle, replace a = L Lᵀ by L⁻¹; False if it is not positive definite."""
+    if _fortran("potrf", (_U, len(a), a, _pitch(a), 0)):
+        return False
+    _fortran("trtri", (_U, _N, len(a), a, _pitch(a), 0))
+    for i in range(len(a)):
+        above = a[i, i + 1 :]
+        for j in range(above.size):
+            above[j] = 0
+    return True
 
 
 @inline
-def divide_by_transposed_factor(b: np.ndarray, lower: np.ndarray) -> None:
-    """b = b · lower⁻ᵀ."""
+def multiply_by_transposed_triangle(b: np.ndarray, lower: np.ndarray) -> None:
+    """b = b · lowerᵀ."""
     rows, columns = b.shape
-    _fortran("trsm", (_L, _U, _T, _N, columns, rows, 1.0, lower, _pitch(lower), b, _pitch(b)))
+    _fortran("trmm", (_L, _U, _T, _N, columns, rows, 1.0, lower, _pitch(lower), b, _pitch(b)))

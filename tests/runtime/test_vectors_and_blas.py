@@ -23,8 +23,8 @@ def multiply(a, flip_a, b, flip_b, c, x, y):
 
 @kernel
 def factor_and_divide(a, b):
-    is_definite = blas.cholesky_in_place(a)
-    blas.divide_by_transposed_factor(b, a)
+    is_definite = blas.invert_cholesky(a)
+    blas.multiply_by_transposed_triangle(b, a)
     return is_definite
 
 
@@ -60,6 +60,6 @@ def test_cholesky_and_division_match_numpy():
     lower = np.linalg.cholesky(a)
     expected = b @ np.linalg.inv(lower).T
     assert factor_and_divide(a, b)
-    np.testing.assert_allclose(np.tril(a), lower)
+    np.testing.assert_allclose(a, np.linalg.inv(lower), atol=1e-12)
     np.testing.assert_allclose(b, expected)
     assert not factor_and_divide(-np.eye(6), b)
