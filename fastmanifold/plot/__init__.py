@@ -11,6 +11,18 @@ except ModuleNotFoundError as error:
         name="matplotlib",
     ) from error
 
+from fastmanifold.plot.curves import loss_curve, neighbor_curve, residual_variance_curve
+from fastmanifold.plot.images import interpolation, thumbnails
+from fastmanifold.plot.maps import decision_boundary, distance_map
 from fastmanifold.plot.points import embedding
 
-__all__ = ["embedding"]
+__all__ = [
+    "decision_boundary",
+    "distance_map",
+    "embedding",
+    "interpolation",
+    "loss_curve",
+    "neighbor_curve",
+    "residual_variance_curve",
+    "thumbnails",
+]

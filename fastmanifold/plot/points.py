@@ -65,22 +65,26 @@ def embedding(
     if points.shape[1] == 1:
         points, names[1] = np.column_stack([points, np.arange(len(points))]), "row"
     points = np.pad(points[:, :n_axes], ((0, 0), (0, max(0, n_axes - points.shape[1]))))
-    if n_axes == 2 and len(points) > _MOST_DOTS and size is None:
-        _draw_pixels(ax, points, coloring.rgb)
-    else:
-        # In random order, so that no label covers the others by coming last.
-        shown = np.random.default_rng(0).permutation(len(points))[: None if size else _MOST_DOTS]
-        area = size or float(np.clip(25_000 / len(shown), 1, 25))
-        style = {"linewidths": 0, "rasterized": len(shown) > 5000}
-        ax.scatter(*points[shown].T, c=coloring.rgb[shown], s=area, **style)
-    spans = np.ptp(points, axis=0)
-    is_to_scale = names[1] != "row" and 0 < spans.max() <= _MOST_ELONGATION * spans.min()
+    draw_points(ax, points, coloring.rgb, size)
+    is_to_scale = names[1] != "row" and _fits_to_scale(points)
     ax.set(**dict(zip(("xlabel", "ylabel", "zlabel"), names, strict=False)))
     ax.set_aspect("equal" if is_to_scale else "auto")
     ax.locator_params(nbins=5)
     if legend:
         coloring.add_key(ax, color_title)
     return ax
+
+
+def draw_points(ax: Any, points: np.ndarray, rgb: np.ndarray, size: float | None = None) -> None:
+    """Draw rows with as many columns as the axes have dimensions, each in its colour."""
+    if points.shape[1] == 2 and len(points) > _MOST_DOTS and size is None:
+        _draw_pixels(ax, points, rgb)
+    else:
+        # In random order, so that no label covers the others by coming last.
+        shown = np.random.default_rng(0).permutation(len(points))[: None if size else _MOST_DOTS]
+        area = size or float(np.clip(25_000 / len(shown), 1, 25))
+        style = {"linewidths": 0, "rasterized": len(shown) > 5000}
+        ax.scatter(*points[shown].T, c=rgb[shown], s=area, **style)
 
 
 def coordinates_of(Y: Any) -> np.ndarray:
@@ -92,11 +96,15 @@ def coordinates_of(Y: Any) -> np.ndarray:
     return as_table(points, name="Y", accept_sparse=False).astype(np.float64, copy=False)
 
 
+def _fits_to_scale(points: np.ndarray) -> bool:
+    spans = np.ptp(points, axis=0)
+    return 0 < spans.max() <= _MOST_ELONGATION * spans.min()
+
+
 def _draw_pixels(ax: Any, points: np.ndarray, rgb: np.ndarray) -> None:
     low, spans = points.min(axis=0), np.ptp(points, axis=0)
-    is_to_scale = 0 < spans.max() <= _MOST_ELONGATION * spans.min()
     spans = np.where(spans > 0, spans, 1)
-    shape = spans / spans.max() if is_to_scale else np.ones(2)
+    shape = spans / spans.max() if _fits_to_scale(points) else np.ones(2)
     # About three rows to a pixel if they were spread evenly.
     longest = min(_MOST_PIXELS, max(250, np.sqrt(len(points) / 3 / shape.prod())))
     width, height = np.ceil(longest * shape).astype(int)

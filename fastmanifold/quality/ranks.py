@@ -131,7 +131,8 @@ def neighbor_preservation(
     with running(n_jobs, verbose), stage("preservation"):
         data, embedded, rows = _prepare(X, Y, metric, p, sample_size, random_state)
         k = _check_neighbors(n_neighbors, len(data) - 1, len(data))
-        kept = kept_share(data, rows, neighbors_of(data, rows, k), neighbors_of(embedded, rows, k))
+        last_true = neighbors_of(data, rows, k)[:, -1]
+        kept = kept_share(data, rows, last_true, neighbors_of(embedded, rows, k))
         return mean_over(rows, kept - (k / (len(data) - 1) if adjusted else 0), len(data))
 
 
@@ -146,9 +147,11 @@ def neighbors_of(space: Space, rows: np.ndarray, k: int) -> np.ndarray:
     return ids[is_other].reshape(-1, k).astype(np.intp)
 
 
-def kept_share(data: Space, rows: np.ndarray, true: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """For each row, the share of its `seen` neighbours no farther than its last `true` one."""
-    reach = squared_gaps(data, rows, true[:, -1])
+def kept_share(
+    data: Space, rows: np.ndarray, last_true: np.ndarray, seen: np.ndarray
+) -> np.ndarray:
+    """For each row, the share of its `seen` neighbours no farther than its last true one."""
+    reach = squared_gaps(data, rows, last_true)
     gaps = squared_gaps(data, np.repeat(rows, seen.shape[1]), seen.ravel()).reshape(seen.shape)
     return (gaps * (1 - TIE) <= reach[:, None]).mean(axis=1)
 
