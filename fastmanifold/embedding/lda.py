@@ -23,7 +23,7 @@ from fastmanifold.validation import as_table, check_choice, check_integer, check
 
 
 class LinearDiscriminantAnalysis(ClassifierMixin, Embedder):
-    """The projection that spreads class means farthest apart, relative to the spread within classes.
+    """The projection that sets class means farthest apart, relative to the spread within them.
 
     Parameters
     ----------

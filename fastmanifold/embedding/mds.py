@@ -62,7 +62,7 @@ class MDS(Embedder):
     max_iter : int
         Most steps of each descent.
     eps : float
-        A descent ends once its steps gain much less than this share of a single point's stress.
+        A descent ends once a step lowers the stress by less than about this share of it.
     n_jobs : int, optional
         Threads; all cores by default.
     random_state : int, Generator or RandomState, optional
@@ -136,19 +136,13 @@ class MDS(Embedder):
             check_symmetric(table, "distances", zeros_are_unknown=True)
         with stage("dissimilarities"):
             pairs = Pairs(self._space, _checked_weights(weights, table.shape[0]), self._power)
-            links, size = pairs.links()
-        if not 0 < size < np.inf:
-            raise ValueError(
-                "Distances between rows overflow. Divide X by a large constant."
-                if size
-                else "All rows are equal, or no distance is known. Pass rows that differ."
-            )
         with stage("descent"):
             descents = [
-                descend(pairs, links, size, start, self.eps, self.max_iter)
-                for start in self._starts(pairs, size, table, init)
+                descend(pairs, start, self.eps, self.max_iter)
+                for start in self._starts(pairs, table, init)
             ]
-        embedding, _, self.n_iter_, has_converged = min(descents, key=lambda found: found.stress)
+        embedding, _, n_steps, has_converged = min(descents, key=lambda found: found.stress)
+        self.n_iter_ = max(1, n_steps)
         if not has_converged:
             message = (
                 f"The stress was still falling after max_iter={self.max_iter} steps. Raise it."
@@ -162,12 +156,12 @@ class MDS(Embedder):
         embedding *= 1 if init is not None else axis_signs(embedding)
         self._coordinates = np.ascontiguousarray(embedding.T)
         self.raw_stress_ = pairs.stress(self._coordinates)[0]
-        self.stress_ = self.raw_stress_ / (1 if self.stress == "ff" else size)
+        self.stress_ = self.raw_stress_ / (1 if self.stress == "ff" else pairs.size)
         if self.metric != "precomputed":
             self._learn_inverse(table, embedding)
         return embedding
 
-    def _starts(self, pairs: Pairs, size: float, table: Any, init: Any) -> Iterator[np.ndarray]:
+    def _starts(self, pairs: Pairs, table: Any, init: Any) -> Iterator[np.ndarray]:
         rng, shape = random_generator(self.random_state), (table.shape[0], self.n_components)
         landmarks = max(_EXACT_START_ROWS, 2 * self.n_components)
         classical = ClassicalMDS(
@@ -181,7 +175,7 @@ class MDS(Embedder):
                 raise ValueError(f"init must have shape {shape}; got {first.shape}.")
         elif self.init == "random":
             first = rng.normal(0, spread, shape)
-        is_exact = pairs.stress(np.ascontiguousarray(first.T))[0] < _EXACT * size
+        is_exact = pairs.stress(np.ascontiguousarray(first.T))[0] < _EXACT * pairs.size
         yield first if is_exact else nudged(pairs, first, rng)
         for _ in range(self.n_init - 1):
             yield rng.normal(0, spread, shape)

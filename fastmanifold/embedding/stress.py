@@ -88,15 +88,17 @@ def add_stress(strip: Strip, power: int, coordinates: np.ndarray, halves: np.nda
 
 
 @kernel
-def add_links(strip: Strip, power: int, links: Links) -> float:
-    """Record a strip's weights in `links`, and return its Σ w δ²."""
-    scratch, size = np.empty(strip.targets.shape[1]), 0.0
+def add_links(strip: Strip, power: int, links: Links) -> tuple[float, float]:
+    """Record a strip's weights in `links`, and return its Σ w δ² and Σ w δ³."""
+    scratch, size, cubes = np.empty(strip.targets.shape[1]), 0.0, 0.0
     for row in range(len(strip.targets)):
         i, targets, totals = strip.start + row, strip.targets[row], links.totals
         weights, summed, parent, heaviest = scratch[:i], 0.0, 0, 0.0
         _weigh(targets, strip.weights[row], power, weights)
         for j in range(i):
-            size += weights[j] * targets[j] ** 2 if weights[j] > 0 else 0.0
+            target = targets[j] if weights[j] > 0 else 0.0
+            size += weights[j] * target**2
+            cubes += weights[j] * target**3
             totals[j] += weights[j]
             summed += weights[j]
         for j in range(i):
@@ -104,7 +106,7 @@ def add_links(strip: Strip, power: int, links: Links) -> float:
                 parent, heaviest = j, weights[j]
         totals[i] += summed
         links.parents[i], links.heaviest[i] = parent, heaviest
-    return size
+    return size, cubes
 
 
 @kernel

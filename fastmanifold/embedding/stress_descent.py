@@ -1,6 +1,6 @@
 """Minimising stress over all points at once, by L-BFGS on strips of the pairs."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +16,24 @@ from fastmanifold.runtime.threads import parallel_map
 _STRIP_ROWS = 64
 # Dissimilarities are kept up to this many bytes, and the rest are computed again in every pass.
 KEPT_BYTES = 2**28
-# A row's total weight counts up to this multiple of the median; the excess is in a few pairs.
-_TYPICAL_WEIGHT = 3
-# The descent goes on while a step gains this share of `eps`: L-BFGS steps are uneven.
-_GAIN = 0.1
+# A row's total weight counts within this factor of an ordinary one; any excess is in a few pairs.
+_WEIGHT_RANGE = 100
+# Below this share of Σ w δ², distances are met to about seven digits.
+_EXACT = 1e-14
 
 
 class Pairs:
-    """All pairs of a space's rows. Where given distances know a pair one way round, that counts."""
+    """All pairs of a space's rows. Where given distances know a pair one way round, that counts.
+
+    `size` is Σ w δ², the stress of a single point.
+    """
 
     def __init__(self, space: Space, weights: np.ndarray | None, power: int) -> None:
         self.space, self.weights, self.power = space, weights, power
         self.starts = np.arange(0, len(space), _STRIP_ROWS)
         n_kept = np.sqrt(KEPT_BYTES / (4 if weights is None else 8))
         self._kept = parallel_map(self._measure, self.starts[self.starts < n_kept].tolist())
+        self.size, self.tree = self._summarise()
 
     def strip(self, start: int) -> Strip:
         number = start // _STRIP_ROWS
@@ -50,21 +54,27 @@ class Pairs:
         sums = sum_over_rows(statistic, 4, paired)
         return float(sums[0]), sums[1:].reshape(coordinates.shape)
 
-    def links(self) -> tuple[Links, float]:
-        """The weights in summary, and Σ w δ², the stress of a single point."""
+    def _summarise(self) -> tuple[float, "Tree"]:
         n = len(self.space)
         parents, heaviest = np.zeros(n, np.int64), np.zeros(n)
 
         def statistic(starts: np.ndarray) -> np.ndarray:
-            sums = np.zeros(n + 1)
+            sums = np.zeros(n + 2)
+            links = Links(sums[2:], parents, heaviest)
             for start in starts.tolist():
-                sums[0] += add_links(
-                    self.strip(start), self.power, Links(sums[1:], parents, heaviest)
-                )
+                sums[:2] += add_links(self.strip(start), self.power, links)
             return sums
 
         sums = sum_over_rows(statistic, 4, self.starts)
-        return Links(sums[1:], parents, heaviest), float(sums[0])
+        (size, cubes), totals = sums[:2], sums[2:]
+        if not np.isfinite(sums).all():
+            raise ValueError("Distances between rows overflow. Divide X by a large constant.")
+        if cubes == 0:
+            raise ValueError("All rows are equal, or no distance is known. Pass rows that differ.")
+        # What a row's weights would total if all its pairs were long ones.
+        ordinary = 2 * size / n * (size / cubes) ** 2
+        rest = np.clip(totals, ordinary / _WEIGHT_RANGE, ordinary * _WEIGHT_RANGE)
+        return float(size), _factor(parents, heaviest / size, rest / size)
 
     def _measure(self, start: int) -> Strip:
         rows = slice(start, min(start + _STRIP_ROWS, len(self.space)))
@@ -98,31 +108,31 @@ class Descent(NamedTuple):
     has_converged: bool
 
 
-def descend(
-    pairs: Pairs, links: Links, size: float, start: np.ndarray, eps: float, max_iter: int
-) -> Descent:
-    """Go downhill from `start` until a step gains less than `eps` of `size`."""
-    rest = np.minimum(links.totals, _TYPICAL_WEIGHT * np.median(links.totals[links.totals > 0]))
-    tree = _factor(
-        links.parents, links.heaviest / size, np.where(rest > 0, rest, rest.max()) / size
-    )
+def descend(pairs: Pairs, start: np.ndarray, eps: float, max_iter: int) -> Descent:
+    """Go downhill from `start` until a step lowers the stress by less than the share `eps`."""
     origin = np.ascontiguousarray(start.T)
 
     def positions(variables: np.ndarray) -> np.ndarray:
-        return origin + _down_the_tree(tree, variables.reshape(origin.shape))
+        return origin + _down_the_tree(pairs.tree, variables.reshape(origin.shape))
 
     def objective(variables: np.ndarray) -> tuple[float, np.ndarray]:
         stress, halves = pairs.stress(positions(variables))
-        return stress / size, _up_the_tree(tree, halves * (2 / size)).ravel()
+        return stress / pairs.size, _up_the_tree(pairs.tree, halves * (2 / pairs.size)).ravel()
 
-    # A lone point's own step would gain about its derivative squared; none may gain much more
-    # than its share.
-    gain = _GAIN * eps
-    gauge = np.full(origin.size, np.sqrt(gain * len(start)) / 30)
-    stopping = Stopping(gain, gauge, 1.0, 1e-15)
-    outcome: Any = minimise(objective, np.zeros(origin.size), stopping, max_iter, "lbfgs")
-    found = positions(outcome.parameters).T
-    return Descent(found, outcome.curve[-1], len(outcome.curve), outcome.status != UNFINISHED)
+    variables, n_steps = np.zeros(origin.size), 0
+    stress = objective(variables)[0]
+    while stress > _EXACT and n_steps < max_iter:
+        # One point's own step would gain about its derivative squared, which must be small too.
+        gauge = np.full(origin.size, np.sqrt(eps / stress))
+        stopping, before = Stopping(eps, gauge, stress, 1e-15), stress
+        variables, curve, status = minimise(
+            objective, variables, stopping, max_iter - n_steps, "lbfgs"
+        )
+        stress, n_steps = curve[-1], n_steps + len(curve)
+        # The test was relative to the stress at the outset, so a large fall calls for another.
+        if status != UNFINISHED and stress > before / 3:
+            return Descent(positions(variables).T, stress, n_steps, True)
+    return Descent(positions(variables).T, stress, n_steps, stress <= _EXACT)
 
 
 @kernel

@@ -32,7 +32,10 @@ def sum_over_rows(statistic: Callable[..., Any], block_rows: int, *tables: Any) 
     while starts:
         for part in parallel_map(on_block, starts[:wave]):
             total = part if total is None else np.add(total, part, out=total)
-        starts, wave = starts[wave:], thread_count() * max(1, _PENDING_BYTES // (8 * part.nbytes))
+        starts, wave = (
+            starts[wave:],
+            thread_count() * max(1, _PENDING_BYTES // (8 * part.nbytes + 1)),
+        )
     return total
 
 

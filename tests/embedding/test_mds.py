@@ -32,6 +32,7 @@ def test_stress_and_gradient_match_the_formula(n, width, power, has_weights):
     Y = rng.normal(size=(n, width))
     Y[-1] = Y[0]
     delta = squareform(rng.choice([0, np.nan, 0.5, 1, 3], n * (n - 1) // 2))
+    delta[0, 1] = delta[1, 0] = 2
     own = squareform(rng.random(n * (n - 1) // 2)) if has_weights else None
     with np.errstate(divide="ignore", invalid="ignore"):
         w = np.where(np.isnan(delta), 0, 1 if own is None else own) / delta**power
@@ -49,7 +50,7 @@ def test_stress_and_gradient_match_the_formula(n, width, power, has_weights):
 def test_three_points_have_the_known_values_and_minima(stress, value, least):
     delta = squareform([1.0, 3, 1])
     pairs = pairs_of(delta, POWERS[stress])
-    divisor = 1 if stress == "ff" else pairs.links()[1]
+    divisor = 1 if stress == "ff" else pairs.size
     assert pairs.stress(np.array([[0.0, 2, 4]]))[0] / divisor == pytest.approx(value)
     assert MDS(stress=stress, metric="precomputed").fit(delta).stress_ == pytest.approx(least)
 
