@@ -13,6 +13,7 @@ from fastmanifold.learning.objectives import (
     Penalty,
     Stopping,
     SummedCost,
+    steepness,
 )
 from fastmanifold.learning.passes import Loss, backpropagate, make_workspace
 from fastmanifold.learning.samples import Block
@@ -27,6 +28,8 @@ _NUDGE = 1e-18
 _WORK_PER_CALL = 1e9
 # A plateau lasts this many steps, within these bounds in epochs; scikit-learn waits 10.
 _PLATEAU_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 1000, 2, 10
+# Automatic rates over standardised features; higher ones kill ReLU units.
+_PAPER_RATE, _LARGEST_RATE, _LINEAR_RATE = 1e-3, 1e-2, 1e-1
 # The automatic rate falls threefold at each plateau, this many times.
 _DROPS = 4
 # It also runs down to zero over this last share of the epochs, to settle the noise.
@@ -42,49 +45,99 @@ class _State(NamedTuple):
     n_steps: np.ndarray
 
 
+class _Schedule:
+    """The rate, lowered at each plateau of the cost if it is automatic."""
+
+    def __init__(self, rate: float, patience: int, least_gain: float) -> None:
+        self.rate = self.first_rate = rate
+        self.patience, self.least_gain = patience, least_gain
+        self.best, self.streak, self.n_plateaus = math.inf, 0, 0
+
+    def record(self, cost: float, is_automatic: bool) -> None:
+        """Note an epoch's cost. The streak counts gains in a row, or if negative their lack."""
+        if cost < self.best - self.least_gain:
+            self.best, self.streak = cost, max(self.streak, 0) + 1
+        else:
+            self.streak = min(self.streak, 0) - 1
+        if self.streak <= -self.patience:
+            self.rate /= 3 if is_automatic else 1
+            self.n_plateaus, self.streak = self.n_plateaus + 1, 0
+        elif self.streak >= _MOST_EPOCHS:  # steady gains: noise was not what held the cost up
+            self.rate, self.streak = min(3 * self.rate, self.first_rate), 0
+
+
 def adam(
     objective: SummedCost, start: np.ndarray, stopping: Stopping, max_iter: int,
     rate: float | None, batch_size: int, generator: np.random.Generator,
 ) -> Outcome:  # fmt: skip
-    """Run epochs until the mean cost of an epoch stops falling."""
+    """Run epochs until the cost stops falling or, if it is convex, is within about tol of least."""
     samples, widths = objective.samples, objective.loss.network.widths
-    real, n_rows = samples.dtype, samples.n_rows
+    real, n_rows, is_convex = samples.dtype, samples.n_rows, len(widths) == 2
     state = _State(
         start.astype(real), np.zeros(len(start), real), np.zeros(len(start), real), np.zeros(1)
     )
-    strength = np.minimum(objective.penalty.strength, np.finfo(real).max ** 0.25).astype(real)
-    penalty = objective.penalty._replace(strength=strength)
-    batch_work = batch_size * objective.row_work + 20 * len(start)
-    rows_per_call = batch_size * max(1, int(_WORK_PER_CALL / batch_work))
     patience = min(max(_PLATEAU_STEPS * batch_size // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
-    # Every weight into a unit moves by about the rate, so wide layers need less.
-    level = rate or (0.1 if len(widths) == 2 else min(0.01, 1 / widths[:-1].max()))
-    drops_left, best, waited, status = 0 if rate else _DROPS, math.inf, 0, UNFINISHED
+    schedule = _Schedule(
+        rate or _first_rate(widths, n_rows / batch_size),
+        _MOST_EPOCHS if rate else patience,
+        0.0 if is_convex else stopping.tol * stopping.cost_scale,
+    )
     curve: list[float] = []
+    status = UNFINISHED
     while len(curve) < max_iter and status == UNFINISHED:
-        order, cost = generator.permutation(n_rows), 0.0
-        for first in range(0, n_rows, rows_per_call):
-            rows = order[first : first + rows_per_call]
-            done = len(curve) + np.arange(first, first + len(rows), batch_size) / n_rows
-            settling = 1.0 if rate else np.minimum(1.0, (1 - done / max_iter) / _SETTLING)
-            rates = np.full(len(done), level) * settling
-            share = n_rows / samples.total_weight
-            cost += _run_batches(
-                samples.block, rows, batch_size, share, objective.loss, penalty, rates, state
-            )
-        curve.append(cost / n_rows)
-        waited = 0 if curve[-1] < best - stopping.tol * stopping.cost_scale else waited + 1
-        best = best if waited else curve[-1]
+        done = (len(curve) + np.arange(0, n_rows, batch_size) / n_rows) / max_iter
+        rates = np.full(len(done), schedule.rate)
+        if not rate:
+            rates *= np.minimum(1.0, (1 - done) / _SETTLING)
+        cost = _run_epoch(objective, generator.permutation(n_rows), batch_size, rates, state)
+        if is_convex:
+            cost, gradient = objective(state.parameters.astype(np.float64))
+        curve.append(cost)
+        schedule.record(cost, is_automatic=not rate and (is_convex or stopping.tol > 0))
         if not math.isfinite(cost):
             status = DIVERGED
-        elif waited >= (_MOST_EPOCHS if rate else patience) and stopping.tol:
-            status = UNFINISHED if drops_left else CONVERGED
-            level, drops_left, waited = level / 3, drops_left - 1, 0
+        elif is_convex and not rate:
+            is_close = steepness(gradient, stopping.gauge) < stopping.tol**0.5
+            status = CONVERGED if is_close else UNFINISHED
+        elif stopping.tol and schedule.n_plateaus > (0 if rate else _DROPS):
+            status = CONVERGED
+    if status == UNFINISHED and schedule.n_plateaus:
+        status = CONVERGED  # it reached a plateau, and has settled since
     end = state.parameters.astype(np.float64)
     # An epoch's mean is noisy, so a bad one is only a reason to measure.
-    if rate and curve[-1] > stopping.cost_scale / 2 and objective(end)[0] > 2 * objective(start)[0]:
+    if rate and curve[-1] > stopping.cost_scale and objective(end)[0] > 1.5 * objective(start)[0]:
         status = DIVERGED
     return Outcome(end, np.array(curve), status)
+
+
+def _run_epoch(
+    objective: SummedCost, order: np.ndarray, batch_size: int, rates: np.ndarray, state: _State
+) -> float:
+    """Step through the rows in this order, and return the mean cost on the way."""
+    samples, real = objective.samples, state.parameters.dtype
+    strength = np.minimum(objective.penalty.strength, np.finfo(real).max ** 0.25).astype(real)
+    penalty, share = (
+        objective.penalty._replace(strength=strength),
+        len(order) / samples.total_weight,
+    )
+    n_steps = max(1, int(_WORK_PER_CALL / (batch_size * objective.row_work + 20 * len(strength))))
+    total = 0.0
+    for first in range(0, len(rates), n_steps):
+        rows, some_rates = order[first * batch_size :], rates[first : first + n_steps]
+        total += _run_batches(
+            samples.block, rows, batch_size, share, objective.loss, penalty, some_rates, state
+        )
+    return total / len(order)
+
+
+def _first_rate(widths: np.ndarray, steps_per_epoch: float) -> float:
+    """Every weight into a unit moves by about the rate, so wide layers need less.
+
+    So does a network with few rows, which would otherwise soon learn their noise.
+    """
+    if len(widths) == 2:
+        return _LINEAR_RATE
+    return min(_LARGEST_RATE, 1 / widths[:-1].max(), _PAPER_RATE * math.sqrt(steps_per_epoch))
 
 
 @inline
@@ -122,7 +175,7 @@ def _run_batches(
             prefetch(block.targets, row * block.targets.shape[1])
             prefetch(block.weights, row)
         # A short last batch counts for less, or its few rows would throw every epoch's end.
-        size = min(batch_size, len(block.weights))
-        cost = backpropagate(block, batch, share / size, loss, state.parameters, work, gradient)
-        total += size * cost + len(batch) * _update(state, penalty, gradient, rates[step])
+        weight = share / batch_size
+        cost = backpropagate(block, batch, weight, loss, state.parameters, work, gradient)
+        total += batch_size * cost + len(batch) * _update(state, penalty, gradient, rates[step])
     return total

@@ -28,7 +28,7 @@ class Compressed(NamedTuple):
     """Few rows that stand for all: mean ‖Z·w − Y‖² = ‖factor·w − projections‖² + remainder.
 
     Z is X less `centre`, over `spread`; Y is the targets less `target_centre`. `is_regular` says
-    that the factor is upper triangular and well conditioned.
+    that the factor is upper triangular and well conditioned; `rounding` is that of X's dtype.
     """
 
     factor: np.ndarray
@@ -38,6 +38,7 @@ class Compressed(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     target_centre: np.ndarray
+    rounding: float
 
 
 def compress(samples: Samples, features: Columns, targets: Columns, is_centred: bool) -> Compressed:
@@ -45,7 +46,7 @@ def compress(samples: Samples, features: Columns, targets: Columns, is_centred: 
     n, d, total = samples.n_rows, samples.n_features, samples.total_weight
     require(8 * 6 * d * min(n, d), f"Least squares on {d:,} features", 'Use solver="lbfgs".')
     centre, spread = features.centre(is_centred), features.spread(is_centred)
-    frame = centre, spread, targets.centre(is_centred)
+    frame = centre, spread, targets.centre(is_centred), float(np.finfo(samples.dtype).eps)
     units = Scaling(centre, reciprocal(spread) * total**-0.5), frame[2], total**-0.5
     if n <= d:
         rows = samples.reduce(_standardised, *units, row_work=d, result_size=n * d, combine=_stack)
@@ -97,6 +98,12 @@ def as_quadratic(
     problem: Compressed, features: Scaling, targets: Scaling, penalty: Penalty
 ) -> Quadratic:
     """The same cost, as a function of the parameters under these scalings."""
+    if not problem.is_regular and problem.spread.any():
+        used, left, sizes, right = _significant_directions(problem)
+        factor, kept = np.zeros((len(sizes), len(problem.spread))), left.T @ problem.projections
+        factor[:, used] = sizes * right
+        remainder = problem.remainder + np.square(problem.projections - left @ kept).sum()
+        problem = problem._replace(factor=factor, projections=kept, remainder=float(remainder))
     n_rows, d = problem.factor.shape
     design = np.zeros((n_rows + 1, d + 1))
     design[0, 0] = 1
@@ -109,7 +116,7 @@ def as_quadratic(
     return Quadratic(design, wanted * gain, 0.5 * problem.remainder * gain**2, penalty)
 
 
-def solve(problem: Compressed, strength: float, precision: np.dtype) -> tuple[np.ndarray, float]:
+def solve(problem: Compressed, strength: float) -> tuple[np.ndarray, float]:
     """The layer (bias first) that minimises ½ mean ‖residual‖² + ½ strength ‖w‖², and that cost.
 
     Where many do, it is the shortest.
@@ -120,7 +127,7 @@ def solve(problem: Compressed, strength: float, precision: np.dtype) -> tuple[np
     elif problem.is_regular:
         weights = gain[:, None] * _ridge(factor, wanted, strength**0.5 * gain)
     else:
-        weights = _solve_singular(problem, strength, precision)
+        weights = _solve_singular(problem, strength)
     misses = factor @ (problem.spread[:, None] * weights) - wanted
     cost = np.vdot(misses, misses) + problem.remainder
     cost += strength * np.vdot(weights, weights) if strength else 0.0
@@ -136,20 +143,26 @@ def _ridge(design: np.ndarray, wanted: np.ndarray, roots: np.ndarray) -> np.ndar
     return linalg.solve_triangular(triangle, product.T)
 
 
-def _solve_singular(problem: Compressed, strength: float, precision: np.dtype) -> np.ndarray:
-    """Drop the directions that hold only rounding, then solve in the span of the rest."""
-    spread = problem.spread
-    weights = np.zeros((len(spread), problem.projections.shape[1]))
-    # Largest first, the order in which Householder QR keeps small rows accurate.
-    used = np.argsort(-spread, kind="stable")[: np.count_nonzero(spread)]
-    if len(used) == 0 or len(problem.factor) == 0:
-        return weights
-    spread = spread[used]
+def _significant_directions(problem: Compressed) -> tuple[np.ndarray, ...]:
+    """The columns that vary, and the factor's SVD over them, less what holds only rounding.
+
+    Columns come largest first, the order in which Householder QR keeps small rows accurate.
+    """
+    used = np.argsort(-problem.spread, kind="stable")[: np.count_nonzero(problem.spread)]
     left, sizes, right = linalg.svd(problem.factor[:, used], full_matrices=False)
-    noise = np.finfo(precision).eps * np.hypot(1, problem.centre[used] / spread)
+    noise = problem.rounding * np.hypot(1, problem.centre[used] / problem.spread[used])
     floors = np.linalg.norm(right * np.minimum(noise, _MOST_NOISE), axis=1)
     kept = sizes > floors + 8 * _EPSILON * len(used) ** 0.5 * sizes[0]
-    sizes, right, wanted = sizes[kept, None], right[kept], left[:, kept].T @ problem.projections
+    return used, left[:, kept], sizes[kept, None], right[kept]
+
+
+def _solve_singular(problem: Compressed, strength: float) -> np.ndarray:
+    """Solve in the span of the significant directions."""
+    weights = np.zeros((len(problem.spread), problem.projections.shape[1]))
+    if not problem.spread.any():
+        return weights
+    used, left, sizes, right = _significant_directions(problem)
+    spread, wanted = problem.spread[used], left.T @ problem.projections
     units = spread if strength else np.maximum(spread, spread[0] / _WIDEST_UNITS)
     basis, triangle = linalg.qr(units[:, None] * right.T, mode="economic")
     if strength:

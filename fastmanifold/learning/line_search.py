@@ -1,6 +1,7 @@
 """Optimisers that choose a direction and then search along it: CG, BFGS and L-BFGS."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -126,14 +127,18 @@ def _two_loops(
     return vector
 
 
-DIRECTIONS = {"cg": ConjugateGradient, "bfgs": BFGS, "lbfgs": LimitedBFGS}
+DIRECTIONS: dict[str, Callable[[int], Directions]] = {
+    "cg": ConjugateGradient,
+    "bfgs": BFGS,
+    "lbfgs": LimitedBFGS,
+}
 
 
 def minimise(
     objective: Objective, start: np.ndarray, stopping: Stopping, max_iter: int, solver: str
 ) -> Outcome:
     """Search along one direction after another. The cost never rises."""
-    rule: Directions = DIRECTIONS[solver](len(start))
+    rule = DIRECTIONS[solver](len(start))
     point, (cost, gradient) = start, objective(start)
     first_cost, status = cost, UNFINISHED
     direction: np.ndarray | None = None

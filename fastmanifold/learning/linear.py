@@ -8,7 +8,7 @@ from fastmanifold.learning.linear_model import LinearModel
 from fastmanifold.learning.model import Regressor
 from fastmanifold.learning.samples import Samples
 from fastmanifold.learning.training import SOLVERS
-from fastmanifold.validation import Seed, check_number
+from fastmanifold.validation import Seed, check_choice, check_number
 
 # The direct solver factorises a matrix with this many rows in a few seconds at worst.
 _MOST_DIRECT_RANK = 2048
@@ -66,8 +66,6 @@ class LinearRegression(Regressor, LinearModel):
     array([1.167, 1.5  ])
     """
 
-    _solvers = ("normal", *SOLVERS)
-
     def __init__(
         self, *, alpha: float = 0.0, solver: str = "auto",
         degree: int = 1, fit_intercept: bool = True, scaling: str | None = "auto",
@@ -90,7 +88,9 @@ class LinearRegression(Regressor, LinearModel):
     def _penalty(self) -> float:
         return check_number("alpha", self.alpha)
 
-    def _default_solver(self, samples: Samples) -> str:
+    def _solver(self, samples: Samples) -> str:
+        if check_choice("solver", self.solver, ("auto", "normal", *SOLVERS)) != "auto":
+            return self.solver
         rank = min(samples.n_rows, samples.n_features)
         work = samples.n_rows * samples.n_features * rank if samples.is_sparse else 0
         return "normal" if rank <= _MOST_DIRECT_RANK and work <= _MOST_SPARSE_WORK else "lbfgs"

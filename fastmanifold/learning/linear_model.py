@@ -11,8 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 from fastmanifold.learning.activations import IDENTITY
 from fastmanifold.learning.model import Model
 from fastmanifold.learning.passes import Network
+from fastmanifold.learning.samples import unlabelled
+from fastmanifold.learning.scaling import describe_features, reciprocal
 from fastmanifold.runtime.memory import require
 from fastmanifold.validation import as_table, check_choice, check_integer
+
+# (mean / range) ** degree up to this leaves the highest power a few digits of its own.
+_FARTHEST_POWER = 1e11
 
 
 class LinearModel(Model):
@@ -31,6 +36,20 @@ class LinearModel(Model):
 
     def _monomials(self) -> PolynomialFeatures:
         return PolynomialFeatures(self.degree, include_bias=False).set_output(transform="default")
+
+    def _check_features(self, X: Any, weights: np.ndarray) -> None:
+        """Refuse a column so far from zero that rounding its powers would erase their curvature."""
+        if check_integer("degree", self.degree) == 1:
+            return
+        columns = describe_features(unlabelled(X, weights))
+        distances = np.abs(columns.mean) * reciprocal(columns.high - columns.low)
+        distances *= columns.spread(is_centred=True) > 0
+        if distances.max() > _FARTHEST_POWER ** (1 / self.degree):
+            column = int(distances.argmax())
+            raise ValueError(
+                f"Column {column} of X lies too far from zero, for its range, to be raised to "
+                f"degree {self.degree} in float64. Subtract its mean, {columns.mean[column]:.6g}."
+            )
 
     def _expand(self, X: Any) -> Any:
         degree = check_integer("degree", self.degree)

@@ -81,7 +81,7 @@ class LogisticRegression(Classifier, LinearModel):
         self.n_jobs, self.verbose = n_jobs, verbose
 
     def _penalty(self) -> float:
-        return 0.0 if self.C == np.inf else 1 / check_number("C, unless inf,", self.C, strict=True)
+        return 0.0 if np.inf == self.C else 1 / check_number("C, unless inf,", self.C, strict=True)
 
     def _is_softmax(self) -> bool:
         return check_choice("multi_class", self.multi_class, ("multinomial", "ovr")) != "ovr"

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,17 +10,17 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from fastmanifold.learning.activations import IDENTITY, SIGMOID, SOFTMAX
 from fastmanifold.learning.objectives import SummedCost
-from fastmanifold.learning.passes import Loss, Network, respond
+from fastmanifold.learning.passes import Loss, Network
+from fastmanifold.learning.prediction import outputs
+from fastmanifold.learning.refit import all_or_nothing
 from fastmanifold.learning.samples import Block, Samples, as_sample_weight, read_only, to_table
 from fastmanifold.learning.scaling import SCALINGS, Scaling, describe_features, named_scaling
 from fastmanifold.learning.training import SOLVERS, Settings, penalty_on, train
-from fastmanifold.runtime.threads import parallel_for, rows_per_chunk, running
+from fastmanifold.runtime.threads import running
 from fastmanifold.validation import Seed, as_table, check_choice, check_integer, check_number
 
 # scikit-learn's batch size: small enough for many steps an epoch, large enough for fast products.
 _BATCH_SIZE = 200
-# About a millisecond of matrix products.
-_WORK_PER_CHUNK = 3e7
 
 
 class Model(BaseEstimator):
@@ -37,7 +36,6 @@ class Model(BaseEstimator):
     random_state: Seed
     n_jobs: int | None
     verbose: bool
-    _solvers: tuple[str, ...] = SOLVERS
 
     def _encode(self, y: Any, reset: bool) -> tuple[np.ndarray, int]:
         """The targets as a matrix, and the number of outputs that they need."""
@@ -60,11 +58,14 @@ class Model(BaseEstimator):
     def _store(self, layers: list[np.ndarray]) -> None:
         raise NotImplementedError
 
-    def _default_solver(self, samples: Samples) -> str:
-        return "lbfgs"
+    def _solver(self, samples: Samples) -> str:
+        return check_choice("solver", self.solver, SOLVERS)
 
     def _expand(self, X: Any) -> Any:
         return X
+
+    def _check_features(self, X: Any, weights: np.ndarray) -> None:
+        pass
 
     def _reweigh(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights
@@ -72,6 +73,7 @@ class Model(BaseEstimator):
     def _has_intercept(self) -> bool:
         return True
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Minimise the cost on dense or sparse X, with an optional weight for each row."""
         with running(self.n_jobs, self.verbose):
@@ -126,6 +128,8 @@ class Model(BaseEstimator):
             )
         X = as_table(X, estimator=self, reset=reset)
         weights = as_sample_weight(sample_weight, X.shape[0])
+        if reset:
+            self._check_features(X, weights)
         targets, n_outputs = self._encode(y, reset)
         if len(targets) != X.shape[0]:
             raise ValueError(
@@ -139,14 +143,13 @@ class Model(BaseEstimator):
         return samples, network
 
     def _settings(self, samples: Samples) -> Settings:
-        solver = check_choice("solver", self.solver, ("auto", *self._solvers))
         rate, batch_size = None, _BATCH_SIZE
         if self.learning_rate != "auto":
             rate = check_number('learning_rate, unless "auto",', self.learning_rate, strict=True)
         if self.batch_size != "auto":
             batch_size = check_integer('batch_size, unless "auto",', self.batch_size)
         return Settings(
-            self._default_solver(samples) if solver == "auto" else solver,
+            self._solver(samples),
             self._penalty(),
             self._has_intercept(),
             check_choice("scaling", self.scaling, SCALINGS),
@@ -174,34 +177,14 @@ class Model(BaseEstimator):
         return network, np.concatenate([layer.ravel() for layer in layers], dtype=np.float64)
 
     def _respond(self, X: Any, is_raw: bool = False) -> np.ndarray:
-        """The outputs, or the scores before their activation, always in float64.
-
-        Weights in the user's units cancel against a large offset, which float32 could not bear.
-        """
+        """The outputs, or the scores before their activation."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         X = as_table(X, estimator=self, reset=False)
         network, parameters = self._fitted()
         network = network._replace(output=IDENTITY) if is_raw else network
-        n_features, n_outputs = network.widths[[0, -1]].tolist()
-        out, unscaled = np.empty((X.shape[0], n_outputs)), Scaling.none(n_features)
-
-        def task(start: int, stop: int) -> None:
-            table = to_table(self._expand(X if stop - start == len(out) else X[start:stop]))
-            if table.dense.shape[1] != n_features:
-                raise ValueError(
-                    f"The model has weights for {n_features} features but X gives "
-                    f"{table.dense.shape[1]}. Fit again after changing its parameters."
-                )
-            respond(table, unscaled, network, parameters, out[start:stop])
-
-        stored = X.nnz / len(out) if sparse.issparse(X) else n_features
-        chunk = rows_per_chunk(
-            network.row_work(stored), max(_WORK_PER_CHUNK, 200 * len(parameters))
-        )
         with running(self.n_jobs):
-            parallel_for(task, len(out), chunk)
-        return out
+            return outputs(X, network, parameters, self._expand)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in self.__dict__ or "coefs_" in self.__dict__
@@ -276,8 +259,8 @@ class Classifier(ClassifierMixin, Model):
         check_is_fitted(self)
         if len(self.classes_) == 2:
             return expit(self._respond(X, is_raw=True) * [-1, 1])
-        outputs = self._respond(X)
-        return outputs if self._is_softmax() else outputs / outputs.sum(axis=1, keepdims=True)
+        chances = self._respond(X)
+        return chances if self._is_softmax() else chances / chances.sum(axis=1, keepdims=True)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of the class probabilities, finite however small those are."""

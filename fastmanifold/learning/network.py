@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from fastmanifold.learning.activations import IDENTITY, RELU, SIGMOID, TANH
 from fastmanifold.learning.model import Classifier, Model, Regressor
 from fastmanifold.learning.passes import Network
-from fastmanifold.learning.samples import Samples
 from fastmanifold.runtime.memory import require
 from fastmanifold.validation import Seed, as_table, check_choice, check_integer, check_number
 
@@ -23,8 +22,6 @@ _ACTIVATIONS = {
     "logistic": SIGMOID,
     "identity": IDENTITY,
 }
-# Past this many rows, the many small steps of an epoch gain more than one exact step.
-_MOST_FULL_BATCH_ROWS = 10_000
 # Vectors as long as the parameters that a fit holds at once.
 _WORKING_VECTORS = 12
 
@@ -34,8 +31,8 @@ class _Perceptron(Model):
 
     def __init__(
         self, hidden_layer_sizes: int | Sequence[int] = (100,), activation: str = "relu", *,
-        alpha: float = 1e-4, solver: str = "auto", scaling: str | None = "auto",
-        learning_rate: float | str = "auto", max_iter: int = 500, tol: float = 1e-4,
+        alpha: float = 1e-4, solver: str = "adam", scaling: str | None = "auto",
+        learning_rate: float | str = "auto", max_iter: int = 200, tol: float = 1e-4,
         batch_size: int | str = "auto", warm_start: bool = False, random_state: Seed = None,
         n_jobs: int | None = None, verbose: bool = False,
     ) -> None:  # fmt: skip
@@ -77,9 +74,6 @@ class _Perceptron(Model):
     def _penalty(self) -> float:
         return check_number("alpha", self.alpha)
 
-    def _default_solver(self, samples: Samples) -> str:
-        return "lbfgs" if samples.n_rows <= _MOST_FULL_BATCH_ROWS else "adam"
-
     def _network(self, n_features: int, n_outputs: int) -> Network:
         sizes: Any = self.hidden_layer_sizes
         hidden = [
@@ -114,14 +108,14 @@ class MLPRegressor(Regressor, _Perceptron):
     hidden_layer_sizes : int or sequence of int, default (100,)
     activation : {"relu", "tanh", "sigmoid", "identity"}, default "relu"
     alpha : float, default 1e-4
-    solver : {"auto", "lbfgs", "bfgs", "cg", "gd", "adam"}, default "auto"
-        "auto" is L-BFGS up to 10,000 rows and mini-batch Adam beyond.
+    solver : {"adam", "lbfgs", "bfgs", "cg", "gd"}, default "adam"
+        On a few thousand rows "lbfgs" fits much more closely, noise included: raise `alpha`.
     scaling : {"auto", "std", "mean", "max", None}, default "auto"
         The coordinates in which the network starts and trains. The weights, and the penalty on
         them, are always in the units of the data.
     learning_rate : float or "auto", default "auto"
         For "gd" and "adam". A fixed rate that diverges raises an error naming one that works.
-    max_iter : int, default 500
+    max_iter : int, default 200
         The most steps, or epochs of Adam.
     tol : float, default 1e-4
         Stop when the cost's decrease and the gradient (not for Adam) are below it. With 0, take
@@ -147,7 +141,7 @@ class MLPRegressor(Regressor, _Perceptron):
     >>> import numpy as np
     >>> from fastmanifold import MLPRegressor
     >>> X = np.linspace(-3, 3, 200)[:, None]
-    >>> model = MLPRegressor(16, "tanh").fit(X, np.sin(X[:, 0]))
+    >>> model = MLPRegressor(16, "tanh", solver="lbfgs").fit(X, np.sin(X[:, 0]))
     >>> model.score(X, np.sin(X[:, 0])) > 0.99
     True
     """
@@ -184,7 +178,7 @@ class MLPClassifier(Classifier, _Perceptron):
     --------
     >>> from fastmanifold import MLPClassifier
     >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
-    >>> MLPClassifier(8, "tanh").fit(X, [1, 0, 0, 1]).predict(X)
+    >>> MLPClassifier(8, "tanh", solver="lbfgs").fit(X, [1, 0, 0, 1]).predict(X)
     array([1, 0, 0, 1])
     >>> MLPClassifier().set_weights([[-30, 20, 20]]).predict(X)
     array([0, 0, 0, 1])
@@ -194,8 +188,8 @@ class MLPClassifier(Classifier, _Perceptron):
 
     def __init__(
         self, hidden_layer_sizes: int | Sequence[int] = (100,), activation: str = "relu", *,
-        output: str = "softmax", alpha: float = 1e-4, solver: str = "auto",
-        scaling: str | None = "auto", learning_rate: float | str = "auto", max_iter: int = 500,
+        output: str = "softmax", alpha: float = 1e-4, solver: str = "adam",
+        scaling: str | None = "auto", learning_rate: float | str = "auto", max_iter: int = 200,
         tol: float = 1e-4, batch_size: int | str = "auto", warm_start: bool = False,
         random_state: Seed = None, n_jobs: int | None = None, verbose: bool = False,
     ) -> None:  # fmt: skip

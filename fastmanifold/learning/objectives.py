@@ -43,7 +43,7 @@ UNFINISHED, CONVERGED, STALLED, DIVERGED = range(4)
 
 
 class Objective(Protocol):
-    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, parameters: np.ndarray, /) -> tuple[float, np.ndarray]:
         """The cost and its gradient."""
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastmanifold.linalg.row_blocks import working_dtype
 from fastmanifold.runtime.memory import require
 from fastmanifold.runtime.threads import parallel_map, rows_per_chunk, thread_count
 
@@ -51,11 +52,6 @@ def read_only(array: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
-
-
-def working_dtype(X: Any) -> type:
-    """float32 for float32 data, and float64 for all else."""
-    return np.float32 if X.dtype == np.float32 else np.float64
 
 
 def as_floats(X: np.ndarray, dtype: Any = None) -> np.ndarray:
@@ -129,6 +125,11 @@ class Samples:
 
     def _run(self, task: Callable[..., Any], arguments: Any, size: int, start: int) -> Any:
         return task(self.block.rows(start, start + size), *arguments)
+
+
+def unlabelled(X: Any, weights: np.ndarray) -> Samples:
+    """Rows whose targets are all zero."""
+    return Samples(Block(to_table(X), read_only(np.zeros((len(weights), 1))), weights))
 
 
 def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:

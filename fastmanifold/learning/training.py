@@ -16,7 +16,6 @@ from fastmanifold.learning.descent import descend, ladder, rung_below
 from fastmanifold.learning.least_squares import as_quadratic, compress, solve
 from fastmanifold.learning.line_search import minimise
 from fastmanifold.learning.objectives import (
-    CONVERGED,
     DIVERGED,
     STALLED,
     UNFINISHED,
@@ -52,9 +51,14 @@ _RANGE_SHARE = 0.125
 _NETWORK_DAMPING = 1.0
 # Compressing the rows costs about one gradient for every this many features.
 _FEATURES_PER_GRADIENT = 25
-# The relative error of a computed cost, and the gradient at which rounding alone can stop a search.
-_ROUNDING = {4: 2e-7, 8: 1e-14}
-_STALL_STEEPNESS = {4: 1e-3, 8: 1e-6}
+# The relative error of a computed cost.
+_ROUNDING, _FLOAT32_ROUNDING = 1e-14, 2e-7
+# A float32 gradient is not accurate enough to meet a smaller tol.
+_FLOAT32_TOL = 1e-6
+# Whitening must not magnify the rounding of a column that has a large offset.
+_OFFSET_DAMPING = 2e-14
+# Adam at a higher rate may stay finite, but does not learn.
+_HIGHEST_ADAM_ADVICE = 0.1
 # Adam's noise keeps it from tol; past this gradient it is not near a convex optimum at all.
 _ADAM_STEEPNESS = 1e-2
 
@@ -87,11 +91,10 @@ def penalty_on(loss: Loss, strength: float, has_intercept: bool) -> Penalty:
 
 
 def random_parameters(network: Network, generator: np.random.Generator) -> np.ndarray:
-    """Uniform weights that keep standardised signals at their size, and small random biases."""
+    """Uniform in ±√(6 / (inputs + units)), which keeps signals at their size (Glorot 2010)."""
     parameters = generator.uniform(-1, 1, network.n_parameters)
-    layers = network.layers(parameters)
-    for layer in layers:
-        layer *= np.sqrt((1 if layer is layers[-1] else 3) / (layer.shape[1] - 1))
+    for layer in network.layers(parameters):
+        layer *= np.sqrt(6 / (sum(layer.shape) - 1))
     return parameters
 
 
@@ -118,15 +121,15 @@ class _Fit:
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
         problem = compress(self.samples, self.features, self.targets, self.settings.has_intercept)
-        layer, cost = solve(problem, self.strength, self.samples.dtype)
+        layer, cost = solve(problem, self.strength)
         return layer.ravel(), np.array([cost])
 
     def iterate(self, start: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         settings, network = self.settings, self.network
         loss, stopping, stiffness = self._coordinates()
         objective = self._objective(loss)
-        if not isinstance(objective, SummedCost):
-            stopping = stopping._replace(rounding=_ROUNDING[8])
+        if isinstance(objective, SummedCost):
+            stopping = self._allow_for_rounding(stopping, loss.features)
         if start is not None:
             start = _from_user_units(loss, start)
         elif self.is_convex:
@@ -169,9 +172,18 @@ class _Fit:
             first[:, 1:] = inverse * reciprocal(scaling.gain)
             if self.is_convex and self.is_regression:
                 first /= (_target_sizes(self.targets, is_centred) * targets.gain)[:, None]
-        rounding = _ROUNDING[self.samples.dtype.itemsize]
-        stopping = Stopping(settings.tol, gauge, cost_scale, rounding)
+        stopping = Stopping(settings.tol, gauge, cost_scale, _ROUNDING)
         return Loss(network, scaling, targets), stopping, stiffness
+
+    def _allow_for_rounding(self, stopping: Stopping, scaling: Scaling) -> Stopping:
+        """A pass loses digits in float32, and over sparse rows, which are centred afterwards."""
+        if self.samples.is_sparse:
+            offset = float(np.abs(scaling.shift * scaling.gain).max())
+            return stopping._replace(rounding=_ROUNDING * max(1.0, offset / 10))
+        if self.samples.dtype == np.float32:
+            tol = stopping.tol and max(stopping.tol, _FLOAT32_TOL)
+            return stopping._replace(tol=tol, rounding=_FLOAT32_ROUNDING)
+        return stopping
 
     def _target_units(self) -> tuple[Scaling, float]:
         """The scaling of the targets, and the size of a cost under it.
@@ -201,6 +213,7 @@ class _Fit:
     ) -> Whitened:
         variances = (self.features.spread(self.settings.has_intercept) * scaling.gain) ** 2
         damping = (stiffness**0.5 * scaling.gain) ** 2 + (0 if self.is_convex else _NETWORK_DAMPING)
+        damping += _OFFSET_DAMPING * np.abs(scaling.shift * scaling.gain)
         matrix = whitening_matrix(self.samples, scaling, variances, damping)
         return Whitened(objective, start, matrix, self.network.widths[1])
 
@@ -225,8 +238,8 @@ class _Fit:
 
     def _is_finished(self, objective: Objective, outcome: Outcome, stopping: Stopping) -> bool:
         if outcome.status == STALLED and (self.is_convex or self.network.activation != RELU):
-            limit = _STALL_STEEPNESS[self.samples.dtype.itemsize]
-        elif outcome.status == CONVERGED and self.is_convex and self.settings.solver == "adam":
+            limit = 3 * stopping.rounding**0.5  # a step this steep gains less than rounding
+        elif self.is_convex and self.settings.solver == "adam":
             limit = _ADAM_STEEPNESS
         else:  # a ReLU network's minimum can lie on a crease, where no gradient is small
             return outcome.status != UNFINISHED
@@ -258,8 +271,8 @@ def _from_user_units(loss: Loss, parameters: np.ndarray) -> np.ndarray:
 
 def _explain_divergence(run: Callable[[float], Outcome], settings: Settings) -> NoReturn:
     """Raise an error that names the highest rate on the ladder that gets through the same fit."""
-    is_stepping = settings.solver in ("gd", "adam")
-    rung = rung_below(settings.rate) if settings.rate and is_stepping else -np.inf
+    ceiling = {"gd": np.inf, "adam": 3 * _HIGHEST_ADAM_ADVICE}.get(settings.solver)
+    rung = rung_below(min(settings.rate, ceiling)) if settings.rate and ceiling else -np.inf
     while rung > -200:
         outcome = run(ladder(rung))
         if outcome.status != DIVERGED and np.isfinite(outcome.curve[-1]):

@@ -1,23 +1,147 @@
-"""Nearest-centre assignment and Lloyd's step, on blocked products."""
+"""Distances to a few centres, nearest-centre assignment and Lloyd's step, on blocked products.
+
+A product gives ‖x‖² − 2x·c + ‖c‖² quickly but with cancellation, so wherever that could matter
+the distance is measured again directly. Points are dense float32 or float64 rows, or CSR.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fastmanifold.neighbors.metrics import squared_norm
+from fastmanifold.runtime.blas import gemm
+from fastmanifold.runtime.jit import inline, kernel, subroutine
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+from fastmanifold.runtime.vectors import (
+    first_lane,
+    lanes_at_most,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+)
+
+# Points in one product: they and their distances stay in the second-level cache.
+_TILE, _LANES = 64, 16
+# Rows of fewer columns than this fill no vector, so a tile stores them by column.
+_NARROW = 16
+# A squared distance below this share of the squared norms has lost two digits or more.
+_CANCELLED = 0.01
+# A few milliseconds of products, and much less once bounds spare most points.
+_WORK_PER_CHUNK = 5e7
 
 
-def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The position of each point's nearest centre. Both should be centred on the data."""
-    labels = np.empty(len(points), np.int32)
-    half_norms = np.vecdot(centres, centres) / 2
+class _Centres(NamedTuple):
+    """The centres in float64, and less their mean in the points' precision."""
 
-    def assign(start: int, stop: int) -> None:
-        closeness = points[start:stop] @ centres.T
-        closeness -= half_norms
-        labels[start:stop] = closeness.argmax(axis=1)
+    exact: np.ndarray
+    origin: np.ndarray
+    shifted: np.ndarray
+    norms: np.ndarray
+    rounding: float
 
-    parallel_for(assign, len(points), max(256, rows_per_chunk(16 * len(centres))))
-    return labels
+
+class Assignment(NamedTuple):
+    """Each point's centre (−1 for none yet), and Hamerly's bounds on its distances.
+
+    That centre is no farther than `upper`, and no other is nearer than `lower`.
+    """
+
+    labels: np.ndarray
+    upper: np.ndarray
+    lower: np.ndarray
+
+    @classmethod
+    def empty(cls, n_points: int) -> "Assignment":
+        return cls(np.full(n_points, -1, np.int32), np.empty(n_points), np.empty(n_points))
+
+
+def _prepared(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, _Centres]:
+    points = points.view()
+    points.flags.writeable = False  # one compiled form of each kernel serves all callers
+    exact = np.ascontiguousarray(centres, np.float64)
+    origin = (exact.sum(axis=0) / len(exact)).astype(points.dtype)
+    with np.errstate(over="ignore"):
+        shifted = (exact - origin).astype(points.dtype)
+        norms = np.vecdot(shifted, shifted)
+    rounding = (points.shape[1] / 2 + 8) * float(np.finfo(points.dtype).eps)
+    return points, _Centres(exact, origin, shifted, norms, rounding)
+
+
+def chunk_rows(points: Any, n_centres: int) -> int:
+    """How many points to compare with the centres in one task."""
+    width = 10 * points.nnz / points.shape[0] if sparse.issparse(points) else points.shape[1]
+    return max(4 * _TILE, rows_per_chunk((width + 24) * (n_centres + 12), _WORK_PER_CHUNK))
+
+
+def distances_to(points: Any, centres: np.ndarray) -> Callable[[int, int], np.ndarray]:
+    """A function from a range of points to their squared distances, with a row for each centre."""
+    if not sparse.issparse(points):
+        dense, prepared = _prepared(points, centres)
+        return lambda start, stop: _squared_distances(dense[start:stop], prepared)
+    columns, norms = np.ascontiguousarray(centres.T), np.vecdot(centres, centres)
+    return lambda start, stop: _sparse_distances(points[start:stop], columns, norms)
+
+
+def _sparse_distances(block: Any, columns: np.ndarray, norms: np.ndarray) -> np.ndarray:
+    scales = block.power(2).sum(axis=1) + norms[:, None]
+    squared = scales - 2 * (block @ columns).T
+    for centre, row in np.argwhere(squared < 1e-4 * _CANCELLED * scales):
+        gap, stored = columns[:, centre].copy(), slice(*block.indptr[row : row + 2])
+        gap[block.indices[stored]] -= block.data[stored]
+        squared[centre, row] = gap @ gap
+    return squared
+
+
+def reassign(
+    points: Any, centres: np.ndarray, assignment: Assignment, moves: np.ndarray | None = None
+) -> None:
+    """Give each point its nearest centre, the first of equals, after each centre has moved so far.
+
+    Points whose bounds still prove their centre the nearest are not looked at.
+    """
+    if sparse.issparse(points):
+        measure = distances_to(points, centres)
+
+        def task(start: int, stop: int) -> None:
+            assignment.labels[start:stop] = measure(start, stop).argmin(axis=0)
+
+    else:
+        dense, prepared = _prepared(points, centres)
+        moved = np.zeros(len(centres)) if moves is None else moves
+
+        def task(start: int, stop: int) -> None:
+            _reassign(dense, prepared, moved, assignment, start, stop)
+
+    parallel_for(task, points.shape[0], chunk_rows(points, len(centres)))
+
+
+def nearest_centres(points: Any, centres: np.ndarray) -> np.ndarray:
+    """The position of each point's nearest centre."""
+    assignment = Assignment.empty(points.shape[0])
+    reassign(points, centres, assignment)
+    return assignment.labels
+
+
+def own_distances(points: Any, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The squared distance from each point to the centre it is labelled with."""
+    if sparse.issparse(points):
+        measure, chunk = distances_to(points, centres), chunk_rows(points, len(centres))
+
+        def task(start: int, stop: int) -> np.ndarray:
+            return measure(start, stop)[labels[start:stop], np.arange(stop - start)]
+
+    else:
+        (dense, prepared), chunk = _prepared(points, centres), chunk_rows(points, 1)
+
+        def task(start: int, stop: int) -> np.ndarray:
+            return _own_distances(dense[start:stop], prepared.exact, labels[start:stop])
+
+    return np.concatenate(parallel_for(task, len(labels), chunk))
 
 
 def move_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -27,3 +151,139 @@ def move_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     sums = sparse.csc_array(entries, shape=(len(centres), n_points)) @ points
     counts = np.bincount(labels, minlength=len(centres)).astype(points.dtype)[:, None]
     return np.where(counts > 0, sums / np.maximum(counts, 1), centres)
+
+
+class _Tile(NamedTuple):
+    shifted: np.ndarray
+    norms: np.ndarray
+    squared: np.ndarray
+
+
+@subroutine
+def _make_tile(centres: _Centres) -> _Tile:
+    (n_centres, width), real = centres.shifted.shape, centres.shifted.dtype
+    shape = (width, _TILE) if width < _NARROW else (_TILE, width)
+    return _Tile(np.empty(shape, real), np.empty(_TILE, real), np.empty((n_centres, _TILE), real))
+
+
+@inline
+def _measure_tile(points: np.ndarray, rows: np.ndarray, centres: _Centres, tile: _Tile) -> None:
+    """Fill the tile with squared distances. A short one repeats its last point."""
+    width, last = points.shape[1], len(rows) - 1
+    shifted, norms, squared = tile
+    for i in range(_TILE):
+        row, norm = points[np.uint64(rows[min(i, last)])], norms.dtype.type(0)
+        if width < _NARROW:
+            for j in range(width):
+                shifted[j, i] = row[j] - centres.origin[j]
+                norm += shifted[j, i] * shifted[j, i]
+        else:
+            prefetch(points, rows[min(i + 4, last)] * width)
+            for j in range(width):
+                shifted[i, j] = row[j] - centres.origin[j]
+                norm += shifted[i, j] * shifted[i, j]
+        norms[i] = norm
+    for centre in range(len(squared)):
+        norm = centres.norms[centre]
+        for i in range(len(norms)):
+            squared[centre, i] = norms[i] + norm
+    gemm(-2.0, centres.shifted, False, shifted, width >= _NARROW, 1.0, squared)
+
+
+@kernel
+def _squared_distances(points: np.ndarray, centres: _Centres) -> np.ndarray:
+    rows = np.arange(len(points))
+    tile, out = _make_tile(centres), np.empty((len(centres.norms), len(rows)))
+    floor = np.finfo(points.dtype).tiny ** 0.5
+    for first in range(0, len(rows), _TILE):
+        group = rows[first : first + _TILE]
+        _measure_tile(points, group, centres, tile)
+        for centre in range(len(out)):
+            results, norm, n_doubtful = out[centre, first:], centres.norms[centre], 0
+            for i in range(len(group)):
+                is_sound = tile.squared[centre, i] > _CANCELLED * (tile.norms[i] + norm) + floor
+                results[i] = tile.squared[centre, i] if is_sound else -1.0
+                n_doubtful += not is_sound
+            for i in range(len(group) if n_doubtful else 0):
+                if results[i] < 0:
+                    results[i] = squared_norm(points[group[i]], centres.exact[centre], 2.0)
+    return out
+
+
+@kernel
+def _own_distances(points: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    out = np.empty(len(labels))
+    for i in range(len(labels)):
+        out[i] = squared_norm(points[i], centres[labels[i]], 2.0)
+    return out
+
+
+@inline
+def _loosen_bounds(
+    moves: np.ndarray, assignment: Assignment, start: int, stop: int, doubtful: np.ndarray
+) -> int:
+    """Allow for the centres' moves; list the points now in doubt and return their number."""
+    farthest, largest, runner_up, count = 0, 0.0, 0.0, 0
+    for centre in range(len(moves)):
+        runner_up = max(runner_up, min(largest, moves[centre]))
+        if moves[centre] > largest:
+            farthest, largest = centre, moves[centre]
+    labels, upper, lower = assignment
+    for i in range(np.uint64(start), np.uint64(stop)):
+        is_settled = False
+        if labels[i] >= 0:
+            upper[i] += moves[np.uint64(labels[i])]
+            lower[i] -= runner_up if labels[i] == farthest else largest
+            is_settled = upper[i] < lower[i]
+        doubtful[count] = i
+        count += not is_settled
+    return count
+
+
+@inline
+def _two_least(
+    squared: np.ndarray, lane: int, least: np.ndarray, second: np.ndarray, nearest: np.ndarray
+) -> None:
+    """For a vector of points: the two least distances, and the centre that has the least."""
+    real = squared.dtype.type
+    best = rival = splat(real(np.inf), _LANES)
+    for centre in range(len(squared)):
+        values = load(squared, centre * _TILE + lane, _LANES)
+        rival, best = minimum(maximum(values, best), rival), minimum(values, best)
+    store(least, lane, best)
+    store(second, lane, rival)
+    for centre in range(len(squared) - 1, -1, -1):
+        hits = lanes_at_most(load(squared, centre * _TILE + lane, _LANES), best)
+        while hits:
+            nearest[lane + first_lane(hits)] = centre
+            hits &= hits - 1
+
+
+@kernel
+def _reassign(
+    points: np.ndarray, centres: _Centres, moves: np.ndarray, assignment: Assignment, start: int,
+    stop: int,
+) -> None:  # fmt: skip
+    tile, doubtful = _make_tile(centres), np.empty(stop - start, np.int64)
+    doubtful = doubtful[: _loosen_bounds(moves, assignment, start, stop, doubtful)]
+    least, second = np.empty_like(tile.norms), np.empty_like(tile.norms)
+    nearest, floor = np.zeros(_TILE, np.int32), np.finfo(points.dtype).tiny ** 0.5
+    for norm in centres.norms:
+        floor = max(floor, centres.rounding * norm)
+    for first in range(0, len(doubtful), _TILE):
+        group = doubtful[first : first + _TILE]
+        _measure_tile(points, group, centres, tile)
+        for lane in range(0, _TILE, _LANES):
+            _two_least(tile.squared, lane, least, second, nearest)
+        for i in range(len(group)):
+            error, row = centres.rounding * tile.norms[i] + floor, np.uint64(group[i])
+            label, near, far = nearest[i], least[i] + error, second[i] - error
+            if not near < far:
+                limit, near, far = near + error, np.inf, 0.0
+                for centre in range(len(tile.squared)):
+                    if not tile.squared[centre, i] > limit:
+                        exact = squared_norm(points[row], centres.exact[centre], 2.0)
+                        if exact < near:
+                            label, near = centre, exact
+            assignment.labels[row] = label
+            assignment.upper[row], assignment.lower[row] = np.sqrt(abs(near)), np.sqrt(abs(far))

@@ -1,0 +1,45 @@
+"""The forward pass over a whole table."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastmanifold.learning.passes import Network, respond
+from fastmanifold.learning.samples import to_table
+from fastmanifold.learning.scaling import Scaling
+from fastmanifold.runtime.memory import require
+from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+
+# About a millisecond of matrix products, and many times the work of reading the weights.
+_WORK_PER_CHUNK, _WORK_PER_WEIGHT = 3e7, 200
+
+
+def outputs(
+    X: Any, network: Network, parameters: np.ndarray, expand: Callable[[Any], Any]
+) -> np.ndarray:
+    """The network's outputs for the rows of `expand(X)`, always in float64.
+
+    Weights in the user's units cancel against a large offset, which float32 could not bear.
+    """
+    n_rows, n_features, n_outputs = X.shape[0], int(network.widths[0]), int(network.widths[-1])
+    purpose = f"A result of {n_rows:,} × {n_outputs:,} numbers"
+    require(8 * n_rows * n_outputs, purpose, "Pass fewer rows at a time.")
+    out = np.empty((n_rows, n_outputs))
+    scaling = Scaling.none(n_features)
+
+    def task(start: int, stop: int) -> None:
+        rows = X if stop - start == n_rows else X[start:stop]
+        table = to_table(expand(rows))
+        if table.dense.shape[1] != n_features:
+            raise ValueError(
+                f"The model has weights for {n_features} features but X gives "
+                f"{table.dense.shape[1]}. Fit again after changing its parameters."
+            )
+        respond(table, scaling, network, parameters, out[start:stop])
+
+    row_work = network.row_work(X.nnz / n_rows if sparse.issparse(X) else n_features)
+    chunk = rows_per_chunk(row_work, max(_WORK_PER_CHUNK, _WORK_PER_WEIGHT * len(parameters)))
+    parallel_for(task, n_rows, chunk)
+    return out
