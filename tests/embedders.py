@@ -50,7 +50,7 @@ def variants(base):
 def _exists(name):
     try:
         return bool(getattr(fastmanifold, name))
-    except ImportError:
+    except (ImportError, AttributeError):
         return False
 
 

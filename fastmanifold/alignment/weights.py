@@ -23,7 +23,7 @@ def for_each_patch(
         grams = space.patch_grams(queries.subset(slice(start, stop)), patches.part(start, stop))
         solve(grams, start, stop)
 
-    k = int(patches.sizes.max())
+    k = patches.largest
     parallel_for(
         task, len(queries), rows_per_chunk(k * k * (k + min(space.table.shape[1], 100) / 8))
     )

@@ -1,23 +1,17 @@
 """The charts of all pieces as one embedding, and the placing of new rows on it."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fastmanifold.embedding.charts import Chart
 from fastmanifold.embedding.layout import pack, rough_centres
-from fastmanifold.embedding.local_map import (
-    check_placeable,
-    in_batches,
-    is_fitted_point,
-    within_nearest_group,
-)
+from fastmanifold.embedding.local_map import SAME_POINT, check_placeable, in_batches
 from fastmanifold.embedding.signs import axis_signs
-from fastmanifold.neighbors.graph import renumber
 from fastmanifold.neighbors.index import Neighborhoods, Space, offsets
 from fastmanifold.neighbors.search import find_nearest, find_within
 from fastmanifold.neighbors.survey import Survey
+from fastmanifold.runtime.jit import kernel
 
 
 class Atlas:
@@ -60,23 +54,26 @@ class Atlas:
     def place_queries(self, queries: Space) -> np.ndarray:
         """Embed each query by the rule of the chart that holds its nearest vertex."""
         patches = self._neighborhoods(queries)
-        check_placeable(patches)
-        nearest = self.vertex_of_id[patches.indices[patches.indptr[:-1]]]
-        placed, new = self.coordinates[nearest], np.flatnonzero(~is_fitted_point(patches))
-        if len(new) == 0:
-            return placed
-        new = new[nearest[new].argsort()]  # groups them by chart, and keeps neighbours in cache
-        patches = renumber(patches, new, self.vertex_of_id)
-        runs = [0, len(new)]
-        if len(self.charts) > 1:
-            patches = within_nearest_group(patches, self.chart_of_vertex[patches.indices])
-            runs[1:1] = np.flatnonzero(np.diff(self.chart_of_vertex[nearest[new]])) + 1
-        for start, stop in pairwise(runs):
-            chosen, own = new[start:stop], patches.part(start, stop)
-            chart = self.chart_of_vertex[nearest[chosen[0]]]
-            own.indices[:] -= self.bounds[chart]
-            extended = self.charts[chart].extend(queries.subset(chosen), own)
-            placed[chosen] = extended * self.scales[chart] + self.shifts[chart]
+        placed, nearest = (
+            np.empty((len(queries), self.shifts.shape[1])),
+            np.empty(len(queries), np.int32),
+        )
+        n_new = _copy_fitted(patches, self.vertex_of_id, self.coordinates, nearest, placed)
+        if n_new < 0:
+            check_placeable(patches)
+        new = nearest.argsort()[len(queries) - n_new :]  # by chart, and with neighbours in cache
+        local = Neighborhoods(
+            np.empty(n_new + 1, np.int64),
+            np.empty_like(patches.indices),
+            np.empty_like(patches.distances),
+        )
+        runs = _localise(patches, new, self.vertex_of_id, self.chart_of_vertex, self.bounds, local)
+        end = local.indptr[n_new]
+        local = Neighborhoods(local.indptr, local.indices[:end], local.distances[:end])
+        for chart, start, stop in runs.tolist():
+            chosen = new[start:stop]
+            extended = self.charts[chart].extend(queries.subset(chosen), local.part(start, stop))
+            _shift_into(extended, self.scales, self.shifts, chart, chosen, placed)
         return placed
 
     def _neighborhoods(self, queries: Space) -> Neighborhoods:
@@ -94,3 +91,62 @@ class Atlas:
         return Neighborhoods(
             offsets(sizes), indices, np.insert(within.distances, at, nearest.distances)
         )
+
+
+@kernel
+def _copy_fitted(
+    patches: Neighborhoods, vertex_of_id: np.ndarray, coordinates: np.ndarray, nearest: np.ndarray,
+    placed: np.ndarray,
+) -> int:  # fmt: skip
+    """Place the queries that are vertices. Count the others, or return -1 if one has no neighbour.
+
+    `nearest` receives the nearest vertex of each of the others, and -1 for the placed.
+    """
+    n_new = 0
+    for query in range(nearest.size):
+        first, end = patches.indptr[query], patches.indptr[query + 1]
+        if first == end:
+            return -1
+        vertex = vertex_of_id[patches.indices[first]]
+        is_new = patches.distances[first] > SAME_POINT * patches.distances[end - 1]
+        nearest[query], n_new = vertex if is_new else -1, n_new + is_new
+        for axis in range(placed.shape[1]):
+            placed[query, axis] = coordinates[vertex, axis]
+    return n_new
+
+
+@kernel
+def _localise(
+    patches: Neighborhoods, queries: np.ndarray, vertex_of_id: np.ndarray,
+    chart_of_vertex: np.ndarray, bounds: np.ndarray, local: Neighborhoods,
+) -> np.ndarray:  # fmt: skip
+    """List each query's neighbours in its nearest chart, as that chart numbers them.
+
+    Returns (chart, start, stop) for each run of queries in the same chart.
+    """
+    runs, n_runs, at = np.empty((queries.size, 3), np.int64), 0, 0
+    local.indptr[0] = 0
+    for i in range(queries.size):
+        first, end = patches.indptr[queries[i]], patches.indptr[queries[i] + 1]
+        chart = chart_of_vertex[vertex_of_id[patches.indices[first]]]
+        for entry in range(first, end):
+            vertex = vertex_of_id[patches.indices[entry]]
+            local.indices[at], local.distances[at] = (
+                vertex - bounds[chart],
+                patches.distances[entry],
+            )
+            at += chart_of_vertex[vertex] == chart
+        if n_runs == 0 or runs[n_runs - 1, 0] != chart:
+            runs[n_runs, 0], runs[n_runs, 1], n_runs = chart, i, n_runs + 1
+        local.indptr[i + 1], runs[n_runs - 1, 2] = at, i + 1
+    return runs[:n_runs]
+
+
+@kernel
+def _shift_into(
+    points: np.ndarray, scales: np.ndarray, shifts: np.ndarray, chart: int, rows: np.ndarray,
+    placed: np.ndarray,
+) -> None:  # fmt: skip
+    for i in range(rows.size):
+        for axis in range(placed.shape[1]):
+            placed[rows[i], axis] = points[i, axis] * scales[chart, axis] + shifts[chart, axis]

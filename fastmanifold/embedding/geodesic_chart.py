@@ -21,6 +21,8 @@ from fastmanifold.runtime.progress import stage
 
 # The share of negative eigenvalues is taken among this many sources at most.
 _SPECTRUM_SAMPLE = 500
+# Up to this many further axes count, if they reach this share of the last wanted eigenvalue.
+_RUNNERS_UP, _CLOSE = 6, 0.4
 
 
 class GeodesicChart(Chart):
@@ -33,16 +35,14 @@ class GeodesicChart(Chart):
             edges = Edges(graph.indptr, graph.indices, self._in_units(graph.lengths))
             self.table = distance_table(edges, sources, method)
         with stage("scaling"):
-            scaling = _scale(self.table, n_components)
-            self.eigenvalues = scaling.eigenvalues * self.unit**2
-            self.axes = self.table.pad_axes(scaling.axes * self.unit)
-            self.origin = scaling.origin * self.unit
             if len(self.table.sources) == n:
-                self.coordinates = np.empty((n, n_components))
-                self.coordinates[self.table.sources] = scaling.coordinates * self.unit
+                scaling = _scale(self.table, n_components)
+                scaling.coordinates[self.table.sources] = scaling.coordinates.copy()
             else:
-                self.coordinates = self.table.project_vertices(self.axes) + self.origin
-                self._align_with_all_vertices()
+                scaling = _scale_landmarks(self.table, n_components)
+        self.coordinates, self.origin = scaling.coordinates * self.unit, scaling.origin * self.unit
+        self.eigenvalues = scaling.eigenvalues * self.unit**2
+        self.axes = self.table.pad_axes(scaling.axes * self.unit)
 
     def extend(self, queries: Space, patches: Neighborhoods) -> np.ndarray:
         return self.place(patches)
@@ -94,16 +94,6 @@ class GeodesicChart(Chart):
             lengths, 1 / self.unit, np.empty(len(lengths), np.float32), casting="unsafe"
         )
 
-    def _align_with_all_vertices(self) -> None:
-        """Centre on all points and turn to their principal axes, as exact Isomap's output is."""
-        n_real = np.count_nonzero(self.eigenvalues)
-        middle = np.full(len(self.coordinates), 1 / len(self.coordinates)) @ self.coordinates
-        centred, turn = self.coordinates - middle, np.eye(len(middle))
-        values, vectors = np.linalg.eigh((centred.T @ centred)[:n_real, :n_real])
-        self.eigenvalues[:n_real], turn[:n_real, :n_real] = values[::-1], vectors[:, ::-1]
-        self.coordinates, self.origin = centred @ turn, (self.origin - middle) @ turn
-        self.axes = turn.T @ self.axes
-
 
 class PrunedChart(GeodesicChart):
     """The chart of a graph that had shortcuts, which a new point must not bring back."""
@@ -120,6 +110,23 @@ def draw_vertices(piece: Piece, count: int | None, rng: np.random.Generator) -> 
         return np.arange(len(piece))
     by_row = np.sort(piece.space.rows << 32 | np.arange(len(piece))).astype(np.int32)
     return np.sort(by_row[rng.choice(len(piece), count, replace=False)])
+
+
+def _scale_landmarks(table: DistanceTable, n_components: int) -> Scaling:
+    """Scale the landmarks, place every vertex, and turn to the principal axes of them all.
+
+    A sample may rank axes of similar length wrongly, so the close runners-up take part in the turn.
+    """
+    wide = _scale(table, n_components + _RUNNERS_UP)
+    values = wide.eigenvalues
+    axes = wide.axes[:, (values > 0) & (values >= _CLOSE * values[n_components - 1])]
+    points = table.project_vertices(table.pad_axes(axes))
+    middle = np.full(len(points), 1 / len(points)) @ points
+    points -= middle
+    variances, turn = np.linalg.eigh(points.T @ points)
+    kept = np.eye(len(turn), n_components)[::-1]  # largest first, then zeros if too few
+    turn = turn @ kept
+    return Scaling(points @ turn, variances @ kept, axes @ turn, -middle @ turn)
 
 
 def _scale(table: DistanceTable, n_components: int) -> Scaling:

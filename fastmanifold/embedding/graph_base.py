@@ -10,6 +10,7 @@ import numpy as np
 from fastmanifold.embedding.atlas import Atlas
 from fastmanifold.embedding.base import Embedder, retained
 from fastmanifold.embedding.charts import Chart, island_chart
+from fastmanifold.linalg.lowest import DegenerateError
 from fastmanifold.neighbors.index import Space
 from fastmanifold.neighbors.metrics import resolve_metric
 from fastmanifold.neighbors.search import make_space
@@ -25,6 +26,8 @@ from fastmanifold.validation import (
 
 # With more components than this, `verbose` reports them together.
 _REPORTED_PIECES = 3
+# "auto" doubles the neighbours, up to this many, while they leave the embedding undetermined.
+_MAX_AUTO_NEIGHBORS = 100
 
 _SHARED_DOCS = {
     "graph parameters": """n_neighbors : int or "auto"
@@ -105,14 +108,16 @@ class GraphEmbedder(Embedder):
         rule, rng = self._graph_rule(), random_generator(self.random_state)
         table = retained(table)
         space = make_space(table, resolve_metric(self.metric, self.p))
-        found = self._survey(space, y, rule, rng.spawn(1)[0])  # what it draws varies by search
-        with stage("components") if len(found.pieces) > _REPORTED_PIECES else nullcontext():
-            charts = [
-                self._embed(piece, rng)
-                if len(piece) >= rule.min_rows
-                else island_chart(piece, self.n_components)
-                for piece in found.pieces
-            ]
+        while True:
+            try:
+                found, charts = self._chart(space, y, rule, rng)
+                break
+            except DegenerateError:
+                k = 2 * rule.neighbors_for(len(space))
+                is_automatic = self.n_neighbors in ("auto", None) and self.radius is None
+                if not is_automatic or k > min(_MAX_AUTO_NEIGHBORS, len(space) // 2):
+                    raise
+                rule = replace(rule, min_neighbors=k)
         atlas = self._atlas = Atlas(space, found, charts, self._has_units)
 
         vertex = np.full(len(space), -1)
@@ -132,6 +137,22 @@ class GraphEmbedder(Embedder):
         if self.metric != "precomputed":
             self._learn_inverse(table, embedding, self.component_labels_)
         return embedding
+
+    def _chart(
+        self, space: Space, y: Any, rule: GraphRule, rng: np.random.Generator
+    ) -> tuple[Survey, list[Chart]]:
+        found = self._survey(space, y, rule, rng.spawn(1)[0])  # what it draws varies by search
+        least = rule.min_rows
+        if len(found.pieces) > 1 and not rule.radius and not self._has_units:
+            # Where everyone is everyone's neighbour, only the edges' lengths tell points apart.
+            least = max(least, min(found.n_neighbors + 2, len(found.pieces[0])))
+        with stage("components") if len(found.pieces) > _REPORTED_PIECES else nullcontext():
+            return found, [
+                self._embed(piece, rng)
+                if len(piece) >= least
+                else island_chart(piece, self.n_components)
+                for piece in found.pieces
+            ]
 
     def _transform(self, table: Any) -> np.ndarray:
         return self._atlas.place(table)

@@ -18,7 +18,7 @@ from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
 # New rows are mapped this many at a time, which bounds the memory beyond the result.
 _BATCH_ROWS = 2**15
 # A query this near a fitted point, relative to its farthest neighbour, is that point.
-_SAME_POINT = 1e-6
+SAME_POINT = 1e-6
 
 
 class LocalMap:
@@ -84,7 +84,7 @@ def is_fitted_point(patches: Neighborhoods) -> np.ndarray:
         patches.distances[patches.indptr[:-1]],
         patches.distances[patches.indptr[1:] - 1],
     )
-    return nearest <= _SAME_POINT * farthest
+    return nearest <= SAME_POINT * farthest
 
 
 def within_nearest_group(patches: Neighborhoods, groups: np.ndarray) -> Neighborhoods:

@@ -1,4 +1,4 @@
-"""All shortest paths by Floyd and Warshall's algorithm, a tile of intermediate vertices at a time."""
+"""All shortest paths by Floyd-Warshall, a tile of intermediate vertices at a time."""
 
 from functools import partial
 

@@ -96,7 +96,7 @@ def _sweep(
     edges: Edges, tile: np.ndarray, order: np.ndarray, rank: np.ndarray, is_stale: np.ndarray,
     begin: int, end: int, is_forward: bool,
 ) -> int:  # fmt: skip
-    """Pass on the distances of stale vertices in `order[begin:end]`; return the first still stale."""
+    """Pass on the distances of the stale in `order[begin:end]`; return the first still stale."""
     indptr, indices, lengths = edges
     lowest, step = np.uint32(end), 1 if is_forward else -1
     for turn in range(end - begin):

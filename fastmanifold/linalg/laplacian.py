@@ -12,7 +12,7 @@ from fastmanifold.runtime.threads import parallel_for
 def laplacian_eigenpairs(
     weights: SymmetricMatrix, count: int, solver: str | None = "auto"
 ) -> Eigenpairs:
-    """The lowest non-constant solutions of (D - W) f = λ D f on a connected graph, with fᵀ D f = 1."""
+    """The lowest non-constant f with (D - W) f = λ D f on a connected graph; fᵀ D f = 1."""
     n = len(weights.diagonal)
     degrees = weights.multiply(np.ones(n))
     scales, values = 1 / np.sqrt(degrees), np.empty(len(weights.values))

@@ -34,6 +34,8 @@ MAX_FLOPS = 3e13
 _STEP_FLOPS_PER_ENTRY, _STEP_FLOPS_PER_ROW = 40, 1500
 # Lanczos is not worth trying with fewer steps, and is hopeless if it needs more.
 _MIN_STEPS, _MAX_STEPS = 400, 6000
+# The share of a factor's cost that is first staked on doing without it.
+_GAMBLE = 0.12
 # The error allowed in a unit eigenvector.
 _ACCURACY = 1e-5
 _REFINEMENTS = 12
@@ -75,7 +77,10 @@ def lowest_eigenpairs(
     with stage("ordering"):
         panels = _plan_factor(matrix, np.inf if solver == "cholesky" else MAX_FLOPS)
     step = _STEP_FLOPS_PER_ENTRY * len(matrix.indices) + _STEP_FLOPS_PER_ROW * n
-    steps = _MAX_STEPS if panels is None else min(_MAX_STEPS, panels.flops.sum() / step / 3)
+    if panels is None:
+        steps = np.clip(_GAMBLE * MAX_FLOPS / step, 2 * _MIN_STEPS, _MAX_STEPS)
+    else:
+        steps = min(_GAMBLE * panels.flops.sum() / step, _MAX_STEPS)
     if may_iterate and steps >= _MIN_STEPS:
         with suppress(ConvergenceError), stage("eigenvectors"):
             return _iterate(matrix, known, count, steps)
@@ -140,7 +145,7 @@ def _factorise(matrix: SymmetricMatrix, panels: Panels) -> tuple[Cholesky, float
 def _shift_and_invert(
     factor: Cholesky, shift: float, multiply: Operator, known: np.ndarray, count: int
 ) -> Eigenpairs:
-    """Find every eigenvector that the factor cannot tell from the wanted ones, then sort them out."""
+    """Find all eigenvectors that the factor cannot tell from the wanted, then sort them out."""
     width, most = count, min(count + _MAX_UNRESOLVED, known.shape[1] // 3)
     while True:
         lanczos = Lanczos(

@@ -20,7 +20,6 @@ from fastmanifold.neighbors.tiles import (
     make_queries,
     make_tiles,
     scan_tile,
-    stored_sketches,
 )
 from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.threads import parallel_for
@@ -50,13 +49,17 @@ class CellIndex(Index):
             centres = move_centres(sample, centres)
         self.space, self.sketcher, self.centres = space, sketcher, centres
         self.cell_of = nearest_centres(sketches, centres)
+        self.seed, self.n_probes = int(rng.integers(2**31)), 1
+        self.arrange(sketches)
+
+    def arrange(self, sketches: np.ndarray) -> None:
+        """Lay the rows out in tiles, cell by cell."""
+        n_rows, n_cells = len(sketches), len(self.centres)
         bounds = offsets(np.bincount(self.cell_of, minlength=n_cells))
         starts = [np.arange(*bounds[cell : cell + 2], TILE_ROWS) for cell in range(n_cells)]
         self.first_tile = offsets(np.array([len(cell) for cell in starts]))
         ids = np.argsort(self.cell_of, kind="stable").astype(np.int32)
-        self.tiles = make_tiles(space, sketches, ids, np.concatenate([*starts, [n_rows]]))
-        self.seed = int(rng.integers(2**31))
-        self.n_probes = 1
+        self.tiles = make_tiles(self.space, sketches, ids, np.concatenate([*starts, [n_rows]]))
 
     @property
     def order(self) -> np.ndarray:
@@ -79,11 +82,10 @@ class CellIndex(Index):
         self.n_probes = _first(is_enough, self.n_probes, n_cells)
 
     def rank(self, queries: Any, ranking: Ranking) -> None:
+        sketched = make_queries(queries, self.sketcher)
         if queries is self.space:
-            sketched = make_queries(queries, self.sketcher, stored_sketches(self.tiles))
             order = self.order
         else:
-            sketched = make_queries(queries, self.sketcher)
             order = np.argsort(nearest_centres(sketched.sketches, self.centres)).astype(np.int32)
         self._probe(sketched, order, self.n_probes, ranking)
         # Queries whose cells hold too few rows start again and meet every cell.

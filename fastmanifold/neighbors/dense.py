@@ -70,7 +70,7 @@ class DensePoints(Space):
         return squared
 
     def patch_grams(self, queries: "DensePoints", patches: Neighborhoods) -> np.ndarray:
-        k = patches.sizes.max()
+        k = patches.largest
         grams = np.zeros((len(queries), k, k))
         _fill_grams(self.table, self.rows, queries.table, queries.rows, patches, grams)
         return grams

@@ -17,15 +17,19 @@ class Neighborhoods(NamedTuple):
     distances: np.ndarray
 
     @classmethod
-    def from_table(cls, distances: np.ndarray, ids: np.ndarray, keep: np.ndarray) -> Self:
-        """From one row per query, keeping the marked entries."""
-        if keep.all():
-            return cls(np.arange(len(ids) + 1) * ids.shape[1], ids.ravel(), distances.ravel())
-        return cls(offsets(keep.sum(axis=1)), ids[keep], distances[keep])
+    def from_table(cls, distances: np.ndarray, ids: np.ndarray, keep: np.ndarray | None) -> Self:
+        """From one row per query, keeping the marked entries, or all."""
+        lists = cls(np.arange(0, ids.size + 1, ids.shape[1]), ids.ravel(), distances.ravel())
+        return lists if keep is None else lists.where(keep.ravel())
 
     @property
     def sizes(self) -> np.ndarray:
         return self.indptr[1:] - self.indptr[:-1]
+
+    @property
+    def largest(self) -> int:
+        """The size of the largest neighbourhood."""
+        return len(self.indices) if len(self.indptr) == 2 else int(self.sizes.max())
 
     @property
     def owners(self) -> np.ndarray:
@@ -41,6 +45,8 @@ class Neighborhoods(NamedTuple):
 
     def part(self, start: int, stop: int) -> Self:
         """The neighbourhoods of a run of queries, sharing memory with these."""
+        if stop - start == len(self.indptr) - 1:
+            return self
         entries = slice(self.indptr[start], self.indptr[stop])
         indptr = self.indptr[start : stop + 1] - entries.start
         return type(self)(indptr, self.indices[entries], self.distances[entries])

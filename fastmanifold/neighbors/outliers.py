@@ -17,22 +17,27 @@ DETACHED_RADII = 10.0
 
 
 def find_strays(
-    lists: Neighborhoods, k: int, exponent: int
+    lists: Neighborhoods, k: int, min_island: int, exponent: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Which rows are far outliers, and which entries of `lists` to keep; None if all is well.
 
+    A far group of `min_island` rows or more that is compact is an island, and is only cut loose.
     Distances grow as length to the power `exponent`.
     """
-    radii = lists.radii
+    radii, far = lists.radii, OUTLIER_RADII**exponent
     typical = np.median(radii)
-    if radii.max() <= OUTLIER_RADII**exponent * typical or typical == 0:
+    if radii.max() <= far * typical or typical == 0:
         return None
     stretch = lists.distances / np.maximum(radii, typical)[lists.indices]
-    groups = label_components(*lists.where(stretch <= OUTLIER_RADII**exponent)[:2])
-    owners = lists.owners
-    reaches_out = np.zeros(len(radii), np.bool_)
-    reaches_out[groups[owners[groups[owners] != groups[lists.indices]]]] = True
-    is_outlier = (np.bincount(groups)[groups] <= k) & reaches_out[groups]
-    keep = ~is_outlier[owners] & ~is_outlier[lists.indices]
+    groups = label_components(*lists.where(stretch <= far)[:2])
+    owners, sizes = lists.owners, np.bincount(groups)
+    leaves = groups[owners] != groups[lists.indices]
+    is_small = (sizes <= k)[groups[owners]]
+    gap, width = np.full(len(sizes), np.inf), np.zeros(len(sizes))
+    np.minimum.at(gap, groups[owners[is_small & leaves]], lists.distances[is_small & leaves])
+    np.maximum.at(width, groups[owners[is_small & ~leaves]], lists.distances[is_small & ~leaves])
+    is_island = (sizes >= min_island) & (far * width < gap)
+    is_outlier = (np.isfinite(gap) & ~is_island)[groups]
+    keep = ~is_outlier[owners] & ~is_outlier[lists.indices] & ~(is_small & leaves)
     pieces = label_components(*lists.where(keep & (stretch <= DETACHED_RADII**exponent))[:2])
     return is_outlier, keep & (pieces[owners] == pieces[lists.indices])

@@ -12,7 +12,7 @@ def squared_within_patches(
 
     `to_centre` has one squared distance per entry of `patches`. Padding sits on the query.
     """
-    k = patches.sizes.max()
+    k = patches.largest
     present = np.arange(k) < patches.sizes[:, None]
     members, squared = np.zeros(present.shape, np.int64), np.zeros((len(present), k + 1, k + 1))
     members[present], squared[:, 0, 1:][present] = patches.indices, to_centre

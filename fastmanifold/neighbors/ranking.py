@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.runtime import memory
-from fastmanifold.runtime.jit import inline
+from fastmanifold.runtime.jit import inline, kernel
 
 NOBODY = np.iinfo(np.int32).max
 
@@ -22,13 +22,20 @@ class Ranking(NamedTuple):
 
     @classmethod
     def empty(cls, own: np.ndarray, k: int, limit: float = np.inf) -> "Ranking":
-        shape = (len(own), k)
-        memory.require(
-            12 * len(own) * k,
-            f"Listing {k:,} neighbours of {len(own):,} rows",
-            "Lower n_neighbors or radius.",
-        )
-        return cls(np.full(shape, limit), np.full(shape, NOBODY, np.int32), own.astype(np.int32))
+        if len(own) * k > 2**20:
+            purpose = f"Listing {k:,} neighbours of {len(own):,} rows"
+            memory.require(12 * len(own) * k, purpose, "Lower n_neighbors or radius.")
+        values, ids = np.empty((len(own), k)), np.empty((len(own), k), np.int32)
+        values.fill(limit)
+        ids.fill(NOBODY)
+        return cls(values, ids, own.astype(np.int32, copy=False))
+
+    def is_complete(self) -> bool:
+        """Whether every place is taken."""
+        taken = _count_taken(self.values, self.ids)
+        if taken < 0:
+            raise ValueError("Distances between rows overflow float64. Divide X by a large number.")
+        return taken == self.ids.size
 
 
 @inline
@@ -46,3 +53,13 @@ def offer(ranking: Ranking, query: int, value: float, candidate: int) -> None:
         values[np.uint64(place)], ids[np.uint64(place)] = values[above], ids[above]
         place -= 1
     values[place], ids[place] = value, candidate
+
+
+@kernel
+def _count_taken(values: np.ndarray, ids: np.ndarray) -> int:
+    """Return the number of places taken, or -1 if one is at an infinite distance."""
+    flat_values, flat_ids, taken, overflows = values.reshape(-1), ids.reshape(-1), 0, 0
+    for i in range(flat_values.size):
+        taken += flat_ids[i] != NOBODY
+        overflows += (flat_ids[i] != NOBODY) & (flat_values[i] == np.inf)
+    return -1 if overflows else taken

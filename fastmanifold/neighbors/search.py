@@ -89,8 +89,9 @@ def nearest_neighbors(
         index = build_index(space, neighbors_algorithm, k, random_generator(random_state))
         if queries is not None:
             index.calibrate(asking, k)
-        distances, ids = _rank(index, asking, _own_ids(index, asking), k, np.inf)
-    if (is_short := ids[:, -1] == NOBODY).any():
+        distances, ids, is_complete = _rank(index, asking, _own_ids(index, asking), k, np.inf)
+    if not is_complete:
+        is_short = ids[:, -1] == NOBODY
         raise ValueError(
             f"Row {is_short.argmax()} of the precomputed graph stores fewer than n_neighbors={k} "
             "distances to other rows. Lower n_neighbors, or store more."
@@ -128,8 +129,8 @@ def build_index(space: Space, algorithm: str, k: int, rng: np.random.Generator) 
 
 def find_nearest(index: Index, queries: Space, k: int, radius: float = np.inf) -> Neighborhoods:
     """Up to k neighbours of each query, within `radius`; pass `index.space` for its own rows'."""
-    distances, ids = _rank(index, queries, _own_ids(index, queries), k, radius)
-    return Neighborhoods.from_table(distances, ids, ids != NOBODY)
+    distances, ids, is_complete = _rank(index, queries, _own_ids(index, queries), k, radius)
+    return Neighborhoods.from_table(distances, ids, None if is_complete else ids != NOBODY)
 
 
 def find_within(index: Index, queries: Space, radius: float) -> Neighborhoods:
@@ -139,7 +140,7 @@ def find_within(index: Index, queries: Space, radius: float) -> Neighborhoods:
     sizes, batches = np.zeros(len(queries), np.int64), []
     while len(pending):
         capacity = min(capacity, len(index.space))
-        distances, ids = _rank(index, asking, own[pending], capacity, radius)
+        distances, ids, _ = _rank(index, asking, own[pending], capacity, radius)
         inside = (ids != NOBODY) & (distances <= radius)
         is_full = inside[:, -1] & (capacity < len(index.space))
         inside[is_full] = False
@@ -157,15 +158,19 @@ def find_within(index: Index, queries: Space, radius: float) -> Neighborhoods:
 
 
 def _own_ids(index: Index, queries: Space) -> np.ndarray:
-    return np.arange(len(queries)) if queries is index.space else np.full(len(queries), -1)
+    if queries is index.space:
+        return np.arange(len(queries), dtype=np.int32)
+    nobody = np.empty(len(queries), np.int32)
+    nobody.fill(-1)
+    return nobody
 
 
 def _rank(
     index: Index, queries: Space, own: np.ndarray, k: int, radius: float
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Distances, ids, and whether every query found k."""
     metric = index.space.metric
     ranking = Ranking.empty(own, k, metric.to_squared_norm(radius))
     index.rank(queries, ranking)
-    if (np.isinf(ranking.values[:, -1]) & (ranking.ids[:, -1] != NOBODY)).any():
-        raise ValueError("Distances between rows overflow float64. Divide X by a large constant.")
-    return metric.from_squared_norm(ranking.values), ranking.ids
+    is_complete = ranking.is_complete()
+    return metric.from_squared_norm(ranking.values), ranking.ids, is_complete

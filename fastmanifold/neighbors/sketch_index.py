@@ -23,7 +23,6 @@ from fastmanifold.neighbors.tiles import (
     make_tiles,
     scan_tile,
     sketch_limit,
-    stored_sketches,
 )
 from fastmanifold.runtime.jit import inline, kernel
 from fastmanifold.runtime.threads import parallel_for, parallel_map
@@ -52,11 +51,10 @@ class SketchIndex(Index):
         return self.tree.order
 
     def rank(self, queries: Any, ranking: Ranking) -> None:
+        sketched = make_queries(queries, self.sketcher)
         if queries is self.space:
-            sketched = make_queries(queries, self.sketcher, stored_sketches(self.tiles))
             order = self.order
         else:
-            sketched = make_queries(queries, self.sketcher)
             order = order_by_leaf(self.tree, sketched.sketches, np.arange(len(queries)))
         parallel_for(
             lambda start, stop: _search(

@@ -24,6 +24,8 @@ from fastmanifold.runtime.progress import stage
 DEFAULT_NEIGHBORS = 12
 # What the lists, their renumbered copy and an undirected graph take for each listed neighbour.
 _BYTES_PER_ENTRY = 60
+# Fewer far rows than this are outliers however close they are to each other.
+_MIN_FAR_ISLAND = 4
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,8 @@ def _separate(
     """The rows to leave out of the fit, the lists without them, and everyone's component."""
     is_aside, all_lists = np.zeros(len(space), np.bool_), lists
     may_stray = not rule.keep_outliers and not rule.radius
-    strays = may_stray and find_strays(lists, k, 2 if space.metric.is_angular else 1)
+    exponent = 2 if space.metric.is_angular else 1
+    strays = may_stray and find_strays(lists, k, max(_MIN_FAR_ISLAND, rule.min_rows), exponent)
     if strays and len(space) - strays[0].sum() >= max(rule.min_rows, len(space) / 2):
         is_aside, lists = strays[0], lists.where(strays[1])
     edges = symmetrize(lists, "mutual") if rule.symmetrize == "mutual" else lists

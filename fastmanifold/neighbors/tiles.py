@@ -1,6 +1,5 @@
 """Compare queries with a tile of rows: one float32 product, then true distances for survivors."""
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,18 +69,8 @@ def make_tiles(space: Any, sketches: np.ndarray, ids: np.ndarray, starts: np.nda
     return Tiles(space.table, space.rows, ids, starts, centres, columns, half_norms)
 
 
-def stored_sketches(tiles: Tiles) -> np.ndarray:
-    """The sketches that the tiles were made from, to rounding."""
-    sketches = np.empty((len(tiles.ids), tiles.centres.shape[1]), np.float32)
-    for tile, (start, stop) in enumerate(pairwise(tiles.starts.tolist())):
-        offsets = tiles.columns[tile, :, : stop - start].T
-        sketches[tiles.ids[start:stop]] = offsets + tiles.centres[tile]
-    return sketches
-
-
-def make_queries(space: Any, sketcher: Sketcher, sketches: np.ndarray | None = None) -> Queries:
-    if sketches is None:
-        sketches = sketcher.sketch(space.table, space.rows)
+def make_queries(space: Any, sketcher: Sketcher) -> Queries:
+    sketches = sketcher.sketch(space.table, space.rows)
     reach = space.metric.euclidean_reach(space.table.shape[1]) * sketcher.scale**2
     return Queries(space.table, space.rows, sketches, space.metric.power, reach)
 

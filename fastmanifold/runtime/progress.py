@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_verbose: ContextVar[bool] = ContextVar("verbose", default=False)
+verbose: ContextVar[bool] = ContextVar("verbose", default=False)
 _stage: ContextVar[str | None] = ContextVar("stage", default=None)
 
 # Loops that end sooner than this many seconds would only flicker.
@@ -14,19 +14,9 @@ _BAR_DELAY = 0.3
 
 
 @contextmanager
-def reporting(verbose: bool) -> Iterator[None]:
-    """Report the stages inside if this call, or one around it, is verbose."""
-    token = _verbose.set(verbose or _verbose.get())
-    try:
-        yield
-    finally:
-        _verbose.reset(token)
-
-
-@contextmanager
 def stage(name: str) -> Iterator[None]:
     """Time a step. A step inside another counts toward the outer one."""
-    if not _verbose.get() or _stage.get() is not None:
+    if not verbose.get() or _stage.get() is not None:
         yield
         return
     token = _stage.set(name)

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, TypeVar
@@ -29,24 +29,30 @@ class _Shared:
         self.pool = ThreadPoolExecutor(MAX_THREADS, "fastmanifold")
         self.lock = threading.Lock()
         self.callers = 0
-        self.controller: ThreadpoolController | None = None
-        self.limit: Any = None
+        self.libraries: list[Any] | None = None
+        self.held: list[tuple[Any, int]] = []
 
     def enter(self) -> None:
         with self.lock:
-            if self.controller is None:
+            if self.libraries is None:
                 import scipy.linalg  # noqa: F401  (the controller sees only loaded libraries)
 
-                self.controller = ThreadpoolController().select(user_api="blas")
+                self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
             if self.callers == 0:
-                self.limit = self.controller.limit(limits=1)
+                self.held = [(library, library.get_num_threads()) for library in self.libraries]
+                for library in self.libraries:
+                    library.set_num_threads(1)
             self.callers += 1
 
     def leave(self) -> None:
         with self.lock:
             self.callers -= 1
             if self.callers == 0:
-                self.limit.restore_original_limits()
+                self.release()
+
+    def release(self) -> None:
+        for library, threads in self.held:
+            library.set_num_threads(threads)
 
 
 _shared = _Shared()
@@ -55,7 +61,7 @@ _shared = _Shared()
 def _restart_after_fork() -> None:
     global _shared
     if _shared.callers:
-        _shared.limit.restore_original_limits()
+        _shared.release()
     _shared = _Shared()
 
 
@@ -90,18 +96,21 @@ def thread_count(n_jobs: int | None = None) -> int:
     return max(1, min(int(count), MAX_THREADS))
 
 
-@contextmanager
-def running(n_jobs: int | None = None, verbose: bool | int = False) -> Iterator[None]:
+class running:
     """Wrap a public call: set its thread count and verbosity, and hold BLAS at one thread."""
-    token = _threads.set(thread_count(n_jobs))
-    shared = _shared
-    shared.enter()
-    try:
-        with progress.reporting(bool(verbose)):
-            yield
-    finally:
-        shared.leave()
-        _threads.reset(token)
+
+    def __init__(self, n_jobs: int | None = None, verbose: bool | int = False) -> None:
+        self._count = _threads.get() if n_jobs is None else thread_count(n_jobs)
+        self._verbose, self._shared = bool(verbose) or progress.verbose.get(), _shared
+
+    def __enter__(self) -> None:
+        self._shared.enter()
+        self._tokens = _threads.set(self._count), progress.verbose.set(self._verbose)
+
+    def __exit__(self, *failure: object) -> None:
+        _threads.reset(self._tokens[0])
+        progress.verbose.reset(self._tokens[1])
+        self._shared.leave()
 
 
 def parallel_for(task: Callable[[int, int], Result], size: int, chunk: int) -> list[Result]:
