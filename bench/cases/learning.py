@@ -239,6 +239,11 @@ def _kmeans(n_clusters: int) -> tuple[Any, Any]:
     return both("KMeans", n_clusters=n_clusters, n_init=1, random_state=0)
 
 
+def _from_first_rows(side: Any, n_clusters: int) -> Any:
+    """The same start on both sides, so that both should end at the same inertia."""
+    return lambda X, y: side("KMeans", n_clusters=n_clusters, init=X[:n_clusters])(X, y)
+
+
 CASES = [
     race("784-25-10 sigmoid network", "MLPClassifier", hidden_layer_sizes=(25,),
          activation="logistic", alpha=1.0, random_state=0),
@@ -247,12 +252,16 @@ CASES = [
     descent(linear_data(97, 1), 1500, target=20, repeats=100),
     descent(linear_data(10**6, 50), 100, target=2),
     versus("least squares", linear_data(10**6, 50), *_LINEAR, 5, squared_error),
-    versus("k-means (10)", fashion_mnist(70_000), *_kmeans(10), 1, inertia),
+    versus("k-means (10)", fashion_mnist(70_000), *_kmeans(10), 1, inertia, rounds=1),
+    versus("k-means (10) from the same centres", fashion_mnist(70_000),
+           _from_first_rows(ours, 10), _from_first_rows(theirs, 10), 1, inertia, rounds=1),
     versus("k-means (100)", blobs(200_000, 20, 100), *_kmeans(100), 1, inertia),
     versus("k-means (8)", blobs(10**6, 2, 8), *_kmeans(8), 1, inertia),
     versus("FastICA", mixtures(10**6, 4), *_ICA, 1, separation),
     versus("FastICA", mixtures(100_000, 50), *_ICA, 1, separation),
     versus("default logistic regression", blobs(10**6, 2, 8), *_LOGISTIC, 1, accuracy, rounds=1),
+    versus("default logistic regression", fashion_mnist(60_000), *_LOGISTIC, 1, cross_entropy,
+           rounds=1),
     versus("small least squares", linear_data(100, 5), *_LINEAR, 1, squared_error, rounds=30),
     versus("small logistic regression", blobs(100, 5, 3), *_LOGISTIC, 1, accuracy, rounds=30),
     versus("small k-means (3)", blobs(100, 5, 3), *_kmeans(3), 1, inertia, rounds=30),

@@ -119,11 +119,9 @@ class ParametricEmbedding(Embedder):
     def _regressor(self, n_rows: int) -> Any:
         if self.regressor is None:
             epochs = min(max(_ROWS_SEEN // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
-            # Without a penalty, which would be in the data's units, the fit is free of their scale.
             return MLPRegressor(
-                (64, 64, 64), alpha=0, max_iter=epochs, tol=0,
-                random_state=self.random_state,
-            )  # fmt: skip
+                (64, 64, 64), max_iter=epochs, tol=0, random_state=self.random_state
+            )
         if not hasattr(self.regressor, "predict"):
             raise ValueError(f"regressor must have fit and predict; got {self.regressor!r}")
         return self.regressor

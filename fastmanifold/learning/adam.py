@@ -37,11 +37,12 @@ _SETTLING = 0.3
 
 
 class _State(NamedTuple):
-    """Parameters, the moments of their gradient, and the steps taken, in the working precision."""
+    """Parameters, the moments of their gradient, each one's share of the rate, the steps taken."""
 
     parameters: np.ndarray
     mean: np.ndarray
     square: np.ndarray
+    pace: np.ndarray
     n_steps: np.ndarray
 
 
@@ -67,15 +68,14 @@ class _Schedule:
 
 
 def adam(
-    objective: SummedCost, start: np.ndarray, stopping: Stopping, max_iter: int,
+    objective: SummedCost, start: np.ndarray, pace: np.ndarray, stopping: Stopping, max_iter: int,
     rate: float | None, batch_size: int, generator: np.random.Generator,
 ) -> Outcome:  # fmt: skip
     """Run epochs until the cost stops falling or, if it is convex, is within about tol of least."""
     samples, widths = objective.samples, objective.loss.network.widths
     real, n_rows, is_convex = samples.dtype, samples.n_rows, len(widths) == 2
-    state = _State(
-        start.astype(real), np.zeros(len(start), real), np.zeros(len(start), real), np.zeros(1)
-    )
+    mean, square = np.zeros((2, len(start)), real)
+    state = _State(start.astype(real), mean, square, pace.astype(real), np.zeros(1))
     patience = min(max(_PLATEAU_STEPS * batch_size // n_rows, _FEWEST_EPOCHS), _MOST_EPOCHS)
     schedule = _Schedule(
         rate or _first_rate(widths, n_rows / batch_size),
@@ -143,7 +143,7 @@ def _first_rate(widths: np.ndarray, steps_per_epoch: float) -> float:
 @inline
 def _update(state: _State, penalty: Penalty, gradient: np.ndarray, rate: float) -> float:
     """Take one step; return the penalty before it."""
-    parameters, mean, square, n_steps = state
+    parameters, mean, square, pace, n_steps = state
     real = gradient.dtype.type
     n_steps[0] += 1
     root = math.sqrt(1 - _SQUARE_DECAY ** n_steps[0])
@@ -155,7 +155,7 @@ def _update(state: _State, penalty: Penalty, gradient: np.ndarray, rate: float) 
         slope = gradient[j] + pull + real(_NUDGE)
         mean[j] += real(1 - _MEAN_DECAY) * (slope - mean[j])
         square[j] += real(1 - _SQUARE_DECAY) * (slope * slope + real(_NUDGE) - square[j])
-        parameters[j] -= stride * mean[j] / (np.sqrt(square[j]) + guard)
+        parameters[j] -= stride * pace[j] * mean[j] / (np.sqrt(square[j]) + guard)
     for j in penalty.frozen:
         parameters[j] = 0
     return 0.5 * cost

@@ -39,8 +39,6 @@ from fastmanifold.validation import (
 
 # Uniformly drawn centres often start badly, so they get this many runs, as in scikit-learn.
 _RANDOM_RUNS = 10
-# Squared distances between values outside this range would vanish or overflow.
-_SMALLEST_SPREAD, _LARGEST_SPREAD = 1e-140, 1e140
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -98,10 +96,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         require(48 * k * n_features, f"{k:,} centres", "Lower n_clusters.")
         weights, best = as_sample_weight(sample_weight, n_rows), None
         with running(self.n_jobs, self.verbose):
-            least_move = check_number("tol", self.tol) * _mean_variance(points, weights)
+            tol, variance = check_number("tol", self.tol), _mean_variance(points, weights)
             for centres in self._starts(points, weights):
                 with stage("lloyd"):
-                    run = lloyd(points, weights, centres, max_iter, least_move)
+                    run = lloyd(points, weights, centres, max_iter, tol, variance)
                 if best is None or run.inertia < best.inertia * (1 - 1e-9):
                     best = run
         assert best is not None
@@ -192,7 +190,5 @@ def _as_points(table: Any) -> Any:
 
 def _mean_variance(points: Any, weights: np.ndarray) -> float:
     columns = describe_features(unlabelled(points, weights))
-    spread = columns.spread(is_centred=True).max()
-    if spread and not _SMALLEST_SPREAD < spread < _LARGEST_SPREAD:
-        raise ValueError(f"X varies by {spread:.1g}, whose square float64 cannot hold. Rescale X.")
+    columns.check_squares("X")
     return float(columns.variance.sum()) / (int(np.count_nonzero(columns.variance)) or 1)

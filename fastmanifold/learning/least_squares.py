@@ -11,7 +11,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from fastmanifold.learning.objectives import Penalty, Quadratic
-from fastmanifold.learning.samples import Block, Samples
+from fastmanifold.learning.samples import Block, Samples, stack
 from fastmanifold.learning.scaling import Columns, Scaling, reciprocal, weighted_rows
 from fastmanifold.runtime.memory import require
 
@@ -49,7 +49,7 @@ def compress(samples: Samples, features: Columns, targets: Columns, is_centred: 
     frame = centre, spread, targets.centre(is_centred), float(np.finfo(samples.dtype).eps)
     units = Scaling(centre, reciprocal(spread) * total**-0.5), frame[2], total**-0.5
     if n <= d:
-        rows = samples.reduce(_standardised, *units, row_work=d, result_size=n * d, combine=_stack)
+        rows = samples.reduce(_standardised, *units, row_work=d, result_size=n * d, combine=stack)
         return Compressed(rows[0], rows[1], 0.0, False, *frame)
 
     def moments(whitener: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:
@@ -79,10 +79,6 @@ def _standardised(
 ) -> tuple[np.ndarray, np.ndarray]:
     rows = weighted_rows(block, np.arange(len(block.weights)), scaling)
     return rows, (block.targets - target_centre) * (root * np.sqrt(block.weights))[:, None]
-
-
-def _stack(left: tuple, right: tuple) -> tuple:
-    return tuple(np.vstack(pair) for pair in zip(left, right, strict=True))
 
 
 def _moments(

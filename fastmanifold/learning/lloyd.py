@@ -17,6 +17,9 @@ from fastmanifold.neighbors.centroids import (
 from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.threads import parallel_for
 
+# A far outlier inflates the variance, so it counts up to this many within-cluster variances.
+_MOST_SCATTERS = 10
+
 
 class Clustering(NamedTuple):
     centres: np.ndarray
@@ -93,9 +96,14 @@ def _draw(
 
 
 def lloyd(
-    points: Any, weights: np.ndarray, centres: np.ndarray, max_iter: int, least_move: float
+    points: Any,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    max_iter: int,
+    tol: float,
+    variance: float,
 ) -> Clustering:
-    """Alternate assignment and averaging until the centres' squared moves sum to `least_move`.
+    """Alternate assignment and averaging until the centres' squared moves sum to tol · variance.
 
     A centre is the mean of its last members, so only rows that changed cluster move it.
     """
@@ -103,7 +111,8 @@ def lloyd(
     labels, before = assignment.labels, assignment.labels.copy()
     masses, counts = np.zeros(len(centres)), np.zeros(len(centres), np.int64)
     reassign(points, centres, assignment)
-    n_iter = 0
+    scatter = own_distances(points, centres, labels) @ weights / weights.sum()
+    least_move, n_iter = tol * min(variance, _MOST_SCATTERS * scatter), 0
     while n_iter < max_iter:
         n_iter += 1
         changed = np.flatnonzero(labels != before)

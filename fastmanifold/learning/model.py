@@ -126,6 +126,8 @@ class Model(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        if np.ma.is_masked(y):
+            raise ValueError("y has masked values. Drop those rows, or fill in the values.")
         X = as_table(X, estimator=self, reset=reset)
         weights = as_sample_weight(sample_weight, X.shape[0])
         if reset:

@@ -31,7 +31,7 @@ class _Perceptron(Model):
 
     def __init__(
         self, hidden_layer_sizes: int | Sequence[int] = (100,), activation: str = "relu", *,
-        alpha: float = 1e-4, solver: str = "adam", scaling: str | None = "auto",
+        alpha: float = 0.0, solver: str = "adam", scaling: str | None = "auto",
         learning_rate: float | str = "auto", max_iter: int = 200, tol: float = 1e-4,
         batch_size: int | str = "auto", warm_start: bool = False, random_state: Seed = None,
         n_jobs: int | None = None, verbose: bool = False,
@@ -107,7 +107,8 @@ class MLPRegressor(Regressor, _Perceptron):
     ----------
     hidden_layer_sizes : int or sequence of int, default (100,)
     activation : {"relu", "tanh", "sigmoid", "identity"}, default "relu"
-    alpha : float, default 1e-4
+    alpha : float, default 0
+        The penalty acts in the units of the data, so no other default would suit every scale.
     solver : {"adam", "lbfgs", "bfgs", "cg", "gd"}, default "adam"
         On a few thousand rows "lbfgs" fits much more closely, noise included: raise `alpha`.
     scaling : {"auto", "std", "mean", "max", None}, default "auto"
@@ -188,7 +189,7 @@ class MLPClassifier(Classifier, _Perceptron):
 
     def __init__(
         self, hidden_layer_sizes: int | Sequence[int] = (100,), activation: str = "relu", *,
-        output: str = "softmax", alpha: float = 1e-4, solver: str = "adam",
+        output: str = "softmax", alpha: float = 0.0, solver: str = "adam",
         scaling: str | None = "auto", learning_rate: float | str = "auto", max_iter: int = 200,
         tol: float = 1e-4, batch_size: int | str = "auto", warm_start: bool = False,
         random_state: Seed = None, n_jobs: int | None = None, verbose: bool = False,

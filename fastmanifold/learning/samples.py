@@ -87,6 +87,11 @@ def _add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(np.add(a, b, dtype=np.float64) for a, b in zip(left, right, strict=True))
 
 
+def stack(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Combine results by putting their rows one under another."""
+    return tuple(np.vstack(pair) for pair in zip(left, right, strict=True))
+
+
 class Samples:
     """All training rows, held in memory.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmanifold.learning.samples import Block, Samples, Table
+from fastmanifold.learning.samples import Block, Samples, Table, stack
 from fastmanifold.runtime.jit import kernel, subroutine
 
 SCALINGS = ("auto", "std", "mean", "max", None)
@@ -13,6 +13,10 @@ SCALINGS = ("auto", "std", "mean", "max", None)
 _WORK_PER_VALUE = 20
 # A column that varies by less than this share of its mean differs only by rounding.
 _CONSTANT = 64 * np.finfo(np.float64).eps
+# Squares of values outside this range vanish or overflow.
+_SMALLEST, _LARGEST = 1e-140, 1e140
+# Rows from which the bulk of a column is judged.
+_BULK_ROWS = 200
 
 
 class Scaling(NamedTuple):
@@ -55,11 +59,19 @@ class Columns(NamedTuple):
     def spread(self, is_centred: bool) -> np.ndarray:
         """The root mean square about the centre; zero only where there is no variation."""
         deviation = np.sqrt(self.variance)
-        # Squares of values beyond 1e±150 overflow or vanish; half the range is close enough.
-        is_usable = (deviation > 1e-150) & (deviation < 1e150)
+        # Where the squares failed, half the range is close enough.
+        is_usable = (deviation > _SMALLEST) & (deviation < _LARGEST)
         deviation = np.where(is_usable, deviation, 0.5 * self.high - 0.5 * self.low)
         deviation[deviation <= _CONSTANT * np.abs(self.mean)] = 0
         return deviation if is_centred else np.hypot(deviation, self.mean)
+
+    def check_squares(self, name: str) -> None:
+        """Refuse values whose squared differences float64 cannot hold."""
+        span = float((self.high - self.low).max())
+        if span and not _SMALLEST < span < _LARGEST:
+            raise ValueError(
+                f"{name} varies by {span:.1g}, too far from 1 to square. Rescale {name}."
+            )
 
 
 def reciprocal(sizes: np.ndarray) -> np.ndarray:
@@ -95,6 +107,18 @@ def describe_targets(samples: Samples) -> Columns:
     return samples.reduce(
         _describe_targets, row_work=_WORK_PER_VALUE, result_size=4, combine=_merge
     )
+
+
+def bulk_ranges(samples: Samples) -> np.ndarray:
+    """The range of the middle four fifths of each dense column, which no outlier can stretch."""
+    stride, d = 1 + samples.n_rows // _BULK_ROWS, samples.n_features
+    rows = samples.reduce(_every_nth, stride, row_work=d / stride, result_size=d, combine=stack)[0]
+    rows, margin = np.sort(rows, axis=0), (len(rows) + 8) // 10
+    return rows[-1 - margin].astype(np.float64) - rows[margin]
+
+
+def _every_nth(block: Block, stride: int) -> tuple[np.ndarray]:
+    return (block.table.dense[::stride],)
 
 
 def _describe_features(block: Block) -> Columns:

@@ -31,6 +31,7 @@ from fastmanifold.learning.samples import Samples
 from fastmanifold.learning.scaling import (
     Columns,
     Scaling,
+    bulk_ranges,
     describe_features,
     describe_targets,
     named_scaling,
@@ -49,6 +50,8 @@ _CLASSIFIER_CURVATURE = 0.03
 _RANGE_SHARE = 0.125
 # Whitening a network's input fully would magnify noise, which the network would then learn.
 _NETWORK_DAMPING = 1.0
+# A column whose bulk spans less than this share of its deviation is ruled by outliers.
+_NARROW_BULK = 0.01
 # Compressing the rows costs about one gradient for every this many features.
 _FEATURES_PER_GRADIENT = 25
 # The relative error of a computed cost.
@@ -118,6 +121,8 @@ class _Fit:
         self.strength = settings.penalty / samples.total_weight
         self.features = describe_features(samples)
         self.targets = describe_targets(samples) if self.is_regression else self.features
+        if self.is_regression:
+            self.targets.check_squares("y")
 
     def solve(self) -> tuple[np.ndarray, np.ndarray]:
         problem = compress(self.samples, self.features, self.targets, self.settings.has_intercept)
@@ -129,13 +134,14 @@ class _Fit:
         loss, stopping, stiffness = self._coordinates()
         objective = self._objective(loss)
         if isinstance(objective, SummedCost):
-            stopping = self._allow_for_rounding(stopping, loss.features)
+            stopping = self._allow_for_outliers(self._allow_for_rounding(stopping, loss.features))
         if start is not None:
             start = _from_user_units(loss, start)
         elif self.is_convex:
             start = np.zeros(network.n_parameters)
         else:
             start = random_parameters(network, random_generator(settings.random_state))
+            start *= self._pace()
         is_automatic = settings.scaling == "auto" and settings.solver != "adam"
         if is_automatic and is_worth_whitening(self.samples):
             with stage("whitening"):
@@ -185,6 +191,25 @@ class _Fit:
             return stopping._replace(tol=tol, rounding=_FLOAT32_ROUNDING)
         return stopping
 
+    def _allow_for_outliers(self, stopping: Stopping) -> Stopping:
+        """A far, well-classified row stretches its column and then drops out of the cost.
+
+        The other rows' gradient is then tiny in standardised units, so the test must be as strict.
+        """
+        if self.is_regression or not self.is_convex or self.samples.is_sparse:
+            return stopping
+        shares = bulk_ranges(self.samples) * reciprocal(self.features.spread(is_centred=True))
+        narrowest = float(np.min(shares, where=shares > 0, initial=1.0))
+        return stopping._replace(tol=stopping.tol * min(1.0, narrowest / _NARROW_BULK))
+
+    def _pace(self) -> np.ndarray:
+        """The natural size of each parameter: a small target needs small weights, and steps."""
+        pace = np.ones(self.network.n_parameters)
+        if self.is_regression and self.settings.scaling == "auto":
+            sizes = self.targets.spread(self.settings.has_intercept)
+            self.network.layers(pace)[-1][:] = (sizes / (sizes.max() or 1.0))[:, None]
+        return pace
+
     def _target_units(self) -> tuple[Scaling, float]:
         """The scaling of the targets, and the size of a cost under it.
 
@@ -225,8 +250,8 @@ class _Fit:
             if settings.solver == "gd":
                 return descend(objective, start, stopping, limit, rate, self.is_convex)
             if settings.solver == "adam" and isinstance(objective, SummedCost):
-                generator = random_generator(settings.random_state)
-                return adam(objective, start, stopping, limit, rate, settings.batch_size, generator)
+                batches = settings.batch_size, random_generator(settings.random_state)
+                return adam(objective, start, self._pace(), stopping, limit, rate, *batches)
             return minimise(objective, start, stopping, limit, settings.solver)
 
         outcome = run(settings.rate)
@@ -285,11 +310,11 @@ def _explain_divergence(run: Callable[[float], Outcome], settings: Settings) -> 
 
 
 def _warn_unfinished(outcome: Outcome, settings: Settings) -> None:
-    remedies = ["raise max_iter"] if outcome.status == UNFINISHED else ["raise tol"]
+    remedies = ["raise max_iter" if outcome.status == UNFINISHED else "drop extreme values from X"]
     remedies += ['use scaling="auto"'] if settings.scaling != "auto" else []
     warnings.warn(
         f'solver="{settings.solver}" stopped after {len(outcome.curve)} iterations, short of '
-        f"tol={settings.tol:g}. To finish, {' or '.join(remedies)}.",
+        f"tol={settings.tol:g}. To finish, {', '.join(remedies)} or raise tol.",
         ConvergenceWarning,
         stacklevel=7,
     )

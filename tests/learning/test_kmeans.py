@@ -88,6 +88,12 @@ def test_row_order_chunks_and_threads_change_no_label(blobs, monkeypatch):
     assert_array_equal(KMeans(6, n_jobs=3).fit_predict(blobs[::-1])[::-1], expected)
 
 
+def test_a_far_outlier_does_not_end_the_iteration_early(blobs):
+    clean = KMeans(6, init=blobs[:6], tol=0).fit(blobs)
+    far = np.vstack([[1e9, 0, 0], blobs])
+    assert KMeans(7, init=far[:7]).fit(far).inertia_ == pytest.approx(clean.inertia_, rel=1e-3)
+
+
 def test_restarts_keep_the_best_run(blobs):
     runs = [KMeans(12, init="random", n_init=n).fit(blobs).inertia_ for n in (1, 3, "auto")]
     assert runs[0] >= runs[1] >= runs[2]

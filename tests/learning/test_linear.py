@@ -198,6 +198,8 @@ def test_constant_data_gives_the_mean(solver):
         ({"learning_rate": "fast"}, {}, "learning_rate"),
         ({}, {"X": [[0.0], [np.nan]]}, "X contains NaN at row 1"),
         ({}, {"y": np.array([np.inf, 0])}, "y contains infinity at row 0"),
+        ({}, {"y": np.ma.masked_equal([0, 1], 1)}, "masked"),
+        ({}, {"y": [0, 1e-200]}, "Rescale y"),
         ({}, {"y": [1, 2, 3]}, "X has 2 rows but y has 3"),
         ({}, {"sample_weight": [1, -1]}, "row 1 has -1"),
         ({"degree": 2}, {"X": [[1e8], [1e8 + 1]]}, "Column 0 of X lies too far from zero"),

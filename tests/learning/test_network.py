@@ -127,6 +127,11 @@ def test_the_penalty_flattens_the_weights_and_spares_the_biases(wave):
     assert_allclose(model.predict([[0, 0]])[0], wave[1].mean(axis=0) + 50, atol=1e-2)
 
 
+def test_a_small_target_is_learned_beside_a_large_one(wave):
+    X, Y = wave[0], wave[0] * [1e3, 1]
+    assert MLPRegressor(tol=0).fit(X, Y).score(X, Y) > 0.99
+
+
 def test_several_labels_are_learned_at_once(wave):
     labels = (wave[0] > 0).astype(int)
     model = MLPClassifier(8, solver="lbfgs", tol=0, max_iter=50).fit(wave[0], labels)
