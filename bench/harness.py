@@ -58,11 +58,12 @@ class Case:
 
     name: str
     ours: Job
-    peers: tuple[Job, ...]
-    target: float
+    peers: tuple[Job, ...] = ()
+    target: float | None = None
     max_bytes: float | None = None
     memory_ratio: float | None = None
     at_least: dict[str, float] | None = None
+    max_seconds: float | None = None
 
 
 def all_cases() -> dict[str, list[Case]]:

@@ -18,32 +18,29 @@ def _row(case: Case, measured: dict[str, Measurement]) -> list[str]:
     ours = measured[case.ours.id]
     peers = [job for job in case.peers if job.id in measured]
     peers.sort(key=lambda job: measured[job.id]["seconds"])
-    if not peers:
-        return [case.name, _describe(ours), "", "", "", ""]
-    fastest = measured[peers[0].id]
-    ratio = fastest["seconds"] / ours["seconds"]
-    goals = {f"{case.target:.3g}×": ratio >= case.target}
+    goals, ratio = {}, ""
+    if peers:
+        fastest = measured[peers[0].id]
+        speed_up = fastest["seconds"] / ours["seconds"]
+        ratio = f"{speed_up:.3g}×" if speed_up < 1000 else f"{speed_up:,.0f}×"
+        if case.target:
+            goals[f"{case.target:.3g}×"] = speed_up >= case.target
+        if case.memory_ratio:
+            limit = case.memory_ratio * fastest["peak_bytes"]
+            goals[f"{case.memory_ratio:g}× the memory"] = ours["peak_bytes"] <= limit
+    if case.max_seconds:
+        goals[f"{case.max_seconds:g} s"] = ours["seconds"] <= case.max_seconds
     if case.max_bytes:
         goals[_size(case.max_bytes)] = ours["peak_bytes"] <= case.max_bytes
-    if case.memory_ratio:
-        limit = case.memory_ratio * fastest["peak_bytes"]
-        goals[f"{case.memory_ratio:g}× the memory"] = ours["peak_bytes"] <= limit
     for name, floor in (case.at_least or {}).items():
         goals[f"{name} {floor:g}"] = ours["scores"][name] >= floor
     missed = [goal for goal, is_met in goals.items() if not is_met]
-    names = [job.name if job.data == case.ours.data else job.id for job in peers]
+    verdict = f"**no** ({', '.join(missed)})" if missed else "yes" if goals else ""
     described = [
-        f"{name}: {_describe(measured[job.id])}" for name, job in zip(names, peers, strict=True)
+        f"{job.name if job.data == case.ours.data else job.id}: {_describe(measured[job.id])}"
+        for job in peers
     ]
-    verdict = f"**no** ({', '.join(missed)})" if missed else "yes"
-    return [
-        case.name,
-        _describe(ours),
-        "<br>".join(described),
-        f"{ratio:.3g}×",
-        ", ".join(goals),
-        verdict,
-    ]
+    return [case.name, _describe(ours), "<br>".join(described), ratio, ", ".join(goals), verdict]
 
 
 def _describe(measurement: Measurement) -> str:

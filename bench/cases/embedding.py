@@ -9,7 +9,7 @@ ROLL_100K, ROLL_1M, FASHION_70K = roll(100_000), roll(1_000_000), fashion_mnist(
 
 ISOMAP_FASHION_PEER = scikit_learn("Isomap", fashion_mnist(10_000))
 LLE_FASHION_PEER = scikit_learn(LLE, fashion_mnist(20_000))
-LLE_PEERS = (scikit_learn(LLE, ROLL_100K), tapkee("lle", ROLL_100K))
+LLE_PEERS = (scikit_learn(LLE, ROLL_100K, 2), tapkee("lle", ROLL_100K))
 LANDMARK_PEER = tapkee("l-isomap", ROLL_100K, n_landmarks=200)
 
 
@@ -22,9 +22,9 @@ def _amg(rows: int, rounds: int) -> Job:
 
 
 _GROWTH = {
-    "Isomap": (ours("Isomap", ROLL_100K, 5), ours("Isomap", ROLL_1M, 2)),
-    "LLE": (ours(LLE, ROLL_100K, 5), ours(LLE, ROLL_1M, 2)),
-    "Laplacian eigenmaps": (_spectral(100_000, 5), _spectral(1_000_000, 2)),
+    "Isomap": (ours("Isomap", ROLL_100K, 5), ours("Isomap", ROLL_1M, 3)),
+    "LLE": (ours(LLE, ROLL_100K, 5), ours(LLE, ROLL_1M, 3)),
+    "Laplacian eigenmaps": (_spectral(100_000, 5), _spectral(1_000_000, 3)),
 }
 
 CASES = [
@@ -68,8 +68,8 @@ CASES = [
     ),
     Case(
         "Laplacian eigenmaps, roll 1M",
-        _spectral(1_000_000, 2),
-        (_amg(1_000_000, 1),),
+        _spectral(1_000_000, 3),
+        (_amg(1_000_000, 2),),
         3,
         at_least={"digits converged": 3},
     ),

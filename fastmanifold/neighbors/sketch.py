@@ -17,7 +17,7 @@ _TRIAL_QUERIES = 128
 _WIDTHS = (16, 32, 48, 64, 96, 128, 192, 256)
 # A column of a true distance costs about this many columns of a blocked float32 product, and the
 # pairs that a tree leaves to compare are far likelier to survive than the sample's random ones.
-_SURVIVOR_COST = 40
+_SURVIVOR_COST = 80
 # Clipping to a box never lengthens a distance, and keeps float32 squares finite.
 _CLIP = 1e15
 

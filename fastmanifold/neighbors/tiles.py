@@ -100,6 +100,7 @@ def scan_tile(
     size = min(chosen.size, _BATCH)
     shifted, products = np.empty((size, width), np.float32), np.empty((size, TILE_ROWS), np.float32)
     halves, lengths = np.empty(size), np.empty(size)
+    may_screen = queries.power == 2 and _fits_float32(tiles.data) and _fits_float32(queries.data)
     measured = 0
     for first in range(0, chosen.size, _BATCH):
         batch = chosen[first : first + _BATCH]
@@ -115,6 +116,7 @@ def scan_tile(
         gemm(-1.0, shifted[rows], False, tiles.columns[tile], False, 0.0, products[rows])
         for i in range(batch.size):
             query = batch[i]
+            own_row = queries.data[queries.rows[query]]
             limit = np.float32(0.5 * sketch_limit(queries, ranking, query, lengths[i]) - halves[i])
             for base in range(0, TILE_ROWS, _LANES):
                 bounds = load(products, i * TILE_ROWS + base, _LANES)
@@ -122,13 +124,27 @@ def scan_tile(
                 hits = lanes_at_most(bounds, limit)
                 while hits:
                     candidate = tiles.ids[start + base + first_lane(hits)]
-                    row, own_row = (
-                        tiles.data[tiles.rows[candidate]],
-                        queries.data[queries.rows[query]],
-                    )
+                    row, worst = tiles.data[tiles.rows[candidate]], ranking.values[query, -1]
+                    hits, measured = hits & (hits - 1), measured + 1
+                    if may_screen and _is_surely_beyond(row, own_row, worst):
+                        continue
                     offer(ranking, query, squared_norm(row, own_row, queries.power), candidate)
-                    measured += 1
                     reach = sketch_limit(queries, ranking, query, lengths[i])
                     limit = np.float32(0.5 * reach - halves[i])
-                    hits &= (hits - 1) & lanes_at_most(bounds, limit)
+                    hits &= lanes_at_most(bounds, limit)
     return measured
+
+
+@inline
+def _fits_float32(data: np.ndarray) -> bool:
+    return data.itemsize <= 2 or isinstance(data[0, 0], np.float32)
+
+
+@inline
+def _is_surely_beyond(a: np.ndarray, b: np.ndarray, squared_limit: float) -> bool:
+    """A test in float32, three times as fast as the true distance, with slack for its rounding."""
+    summed = np.float32(0)
+    for j in range(a.size):
+        gap = np.float32(a[j]) - np.float32(b[j])
+        summed += gap * gap
+    return squared_limit + 1e-30 < summed * 2 * _half_in_kernel(a.size) < np.inf
