@@ -12,7 +12,6 @@ from fastmanifold.geodesic.relaxation import relax_from
 from fastmanifold.geodesic.table import LANES, DistanceTable
 from fastmanifold.linalg.ordering import is_shallow
 from fastmanifold.linalg.symbolic import Panels, plan_factor
-from fastmanifold.neighbors.graph import symmetrize
 from fastmanifold.neighbors.index import Neighborhoods
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.progress import stage
@@ -168,7 +167,15 @@ def _as_edges(graph: Any, directed: bool) -> Edges:
             f"The edge from {lists.owners[entry]} to {lists.indices[entry]} has length "
             f"{graph.data[entry]}. Lengths must be zero or more."
         )
-    return Edges(*(lists if directed else symmetrize(lists)[:3]))
+    if directed:
+        return Edges(*lists)
+    # Sparse sums drop zeros, so add the entries' numbers: one way real, the other way imaginary.
+    numbers = sparse.csr_array(
+        (np.arange(1.0, graph.nnz + 1), graph.indices, graph.indptr), graph.shape
+    )
+    both, lengths = numbers + 1j * numbers.T, np.r_[np.inf, graph.data]
+    shorter = np.minimum(lengths[both.data.real.astype(int)], lengths[both.data.imag.astype(int)])
+    return Edges(both.indptr.astype(np.int64), both.indices.astype(np.int32), shorter)
 
 
 def _check_sources(sources: Any, n: int) -> np.ndarray:

@@ -6,8 +6,10 @@ import numpy as np
 
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.jit import inline, kernel
+from fastmanifold.runtime.vectors import load, store
 
 NOBODY = np.iinfo(np.int32).max
+_STRIDE = 16
 
 
 class Ranking(NamedTuple):
@@ -46,6 +48,10 @@ def offer(ranking: Ranking, query: int, value: float, candidate: int) -> None:
     beats_last = value < values[place] or (value == values[place] and candidate < ids[place])
     if not beats_last or candidate == ranking.own[query]:
         return
+    while place > _STRIDE and values[place - _STRIDE] > value:  # long lists move a vector at a time
+        place -= _STRIDE
+        store(values, place + 1, load(values, place, _STRIDE))
+        store(ids, place + 1, load(ids, place, _STRIDE))
     while place > 0:
         above = np.uint64(place - 1)
         if values[above] < value or (values[above] == value and ids[above] < candidate):
