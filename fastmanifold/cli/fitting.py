@@ -39,7 +39,7 @@ def fit(estimator: Any, table: Table) -> np.ndarray:
 
 
 def scoring_options(estimator: Any, table: Table) -> dict[str, Any] | None:
-    """Arguments for a rank score in the estimator's own metric; None where there is no such score."""
+    """Arguments for a rank score in the estimator's own metric; None if there is no such score."""
     n_rows, parameters = table.values.shape[0], estimator.get_params()
     metric = {key.split("__")[-1]: value for key, value in parameters.items()}
     options = {

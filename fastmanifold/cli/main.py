@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns a user's mistake into a message and a status."""
 
+import io
 import os
 import signal
 import sys
@@ -16,6 +17,8 @@ _EXTRAS = {"duckdb": "cli", "pyarrow": "cli", "matplotlib": "plot"}
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     options = make_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A termination unwinds as Ctrl-C does, so that no draft of an output is left behind.
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

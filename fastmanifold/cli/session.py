@@ -17,8 +17,12 @@ from fastmanifold.runtime.threads import running
 
 def working(options: Namespace) -> AbstractContextManager[None]:
     """Run with the user's thread count and progress setting."""
-    shows_progress = sys.stderr.isatty() if options.progress is None else options.progress
-    return running(options.jobs, shows_progress)
+    return running(options.jobs, shows_progress(options))
+
+
+def shows_progress(options: Namespace) -> bool:
+    """Whether the user asked for progress, or is at a terminal and did not refuse it."""
+    return sys.stderr.isatty() if options.progress is None else options.progress
 
 
 def read_options(options: Namespace) -> ReadOptions:

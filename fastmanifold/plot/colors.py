@@ -23,7 +23,7 @@ class Coloring(NamedTuple):
     scale: ScalarMappable | None = None
 
     def add_key(self, ax: Any, title: str | None) -> None:
-        """Add a legend or a colour bar beside the axes. Users' text is never read as mathematics."""
+        """Add a legend or a colour bar. Users' text is never read as mathematics."""
         if self.scale is not None:
             bar = ax.figure.colorbar(self.scale, ax=ax, shrink=0.8)
             bar.set_label(title or "", parse_math=False)

@@ -44,7 +44,7 @@ def squared_gaps(space: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def ranks_of(space: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The rank of `others[i, j]` by distance from `rows[i]`: 1 is nearest, and ties share the best."""
+    """The rank, from 1, of `others[i, j]` by distance from `rows[i]`. Ties share the best."""
     if isinstance(space, DensePoints) and space.metric.power == 2:
         return _ranks_by_products(space, rows, others)
 

@@ -65,7 +65,8 @@ class CellSource(Source):
             for numbers, position in zip(values, features, strict=True):
                 numbers[:] = self._numbers(columns[position], position, first_row)
             self.check_finite(values.T, features, first_row)
-            yield Batch(np.ascontiguousarray(values.T), [columns[position] for position in kept])
+            labels = [self._kept(columns, position, first_row) for position in kept]
+            yield Batch(np.ascontiguousarray(values.T), labels)
             first_row += len(columns[0])
         if first_row == 0:
             raise self.empty_error()
@@ -78,6 +79,9 @@ class CellSource(Source):
             np.concatenate(values),
             [pa.chunked_array(parts) for parts in zip(*columns, strict=True)],
         )
+
+    def _kept(self, columns: list[pa.Array], position: int, first_row: int) -> pa.Array:
+        return columns[position]
 
     def _numbers(self, column: pa.Array, position: int, first_row: int) -> np.ndarray:
         if column.null_count:
@@ -111,6 +115,8 @@ class CellSource(Source):
             )
         if self.options.decimal_comma and "." in cell:
             return f"{cell!r} has a point, but --decimal-comma was given. Use one decimal mark."
+        if re.fullmatch(r"-?\d{1,3}([.,'’]\d{3})+([.,]\d+)?", cell):
+            return f"{cell!r} has a mark between its thousands. Save the file without them."
         parts = re.split(r"[;\s]+", cell)
         if len(parts) > 1 and all(map(looks_numeric, parts)):
             return (

@@ -16,12 +16,22 @@ from fastmanifold.cli.tables.layout import find_layout
 from fastmanifold.cli.tables.source import BATCH_CELLS, ReadOptions, distinct_names
 
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-# Only the separator is guessed: a guessed quote, comment sign or skip could swallow rows. Empty
-# cells stay empty strings, so a null shows that a row ended early.
+# Only the separator is guessed: a guessed quote, comment sign or skip could swallow rows.
 _DIALECT = """
-    quote='"', escape='"', comment='', header=false, skip=0, encoding=$encoding,
-    strict_mode=false, null_padding=true, nullstr=chr(1), parallel=false, hive_partitioning=false
+    $path, encoding=$encoding, comment='', header=false, strict_mode=false, parallel=false,
+    hive_partitioning=false
 """
+_SNIFF = f"""
+    select Delimiter, len(Columns) from sniff_csv({_DIALECT}, quote='', escape='', skip=$skip,
+    ignore_errors=true, all_varchar=true, sample_size={HEAD_ROWS})
+"""
+# Empty cells stay empty strings, so that a null shows where a row ended early.
+_READ = f"""
+    from read_csv({_DIALECT}, auto_detect=false, delim=$delim, columns=$columns, quote='"',
+    escape='"', null_padding=true, nullstr=chr(1))
+"""
+# A title misleads the sniffer, so it starts as many of these lines down as the file allows.
+_SNIFF_SKIPS = (16, 4, 1, 0)
 _LAYOUT_ROWS = 40
 
 
@@ -31,16 +41,11 @@ class DelimitedSource(CellSource):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         super().__init__(path, options)
         self.arguments = {"path": glob.escape(str(path.resolve())), "encoding": options.encoding}
-        given = {"delim": options.separator} if options.separator else {}
-        with self._database() as database:
-            sniffed = database.execute(
-                f"select Delimiter, len(Columns) from sniff_csv($path, {_DIALECT}, all_varchar=true,"
-                f" ignore_errors=true, sample_size={HEAD_ROWS}{', delim=$delim' if given else ''})",
-                self.arguments | given,
-            )
-            found, self.longest = sniffed.fetchall()[0]
-        self.separator = options.separator or found
+        self.separator, self.longest = self._sniff()
         rows = self._first_rows()
+        while any(len(row) > self.longest for row in rows):  # may be cut off
+            self.longest *= 2
+            rows = self._first_rows()
         try:
             self.n_titles, names, self.n_columns = find_layout(rows, options.header)
         except ValueError as error:
@@ -62,6 +67,28 @@ class DelimitedSource(CellSource):
 
     def unused_columns(self) -> list[int]:
         return [j for j in self.unnamed if not pc.any(_is_filled(self._head[j])).as_py()]
+
+    def _kept(self, columns: list[pa.Array], position: int, first_row: int) -> pa.Array:
+        column = pc.utf8_trim_whitespace(columns[position])
+        # A cell that spans lines and holds a whole row's separators has swallowed that row.
+        swallows = pc.and_(
+            pc.match_substring_regex(column, r"[\r\n]"),
+            pc.greater_equal(pc.count_substring(column, self.separator), self.n_columns - 1),
+        )
+        if (row := pc.index(swallows, True).as_py()) >= 0:
+            problem = "a quotation mark opens here and takes in the rows below. Close or remove it."
+            raise self.cell_error(first_row + row, position, problem)
+        return column
+
+    def _sniff(self) -> tuple[str, int]:
+        """The separator, and about how many cells a row has."""
+        with self._database() as database:
+            for skip in _SNIFF_SKIPS:
+                sniffed = database.execute(_SNIFF, self.arguments | {"skip": skip})
+                [(found, length)] = sniffed.fetchall()
+                if length > 1:
+                    break
+        return self.options.separator or found, length
 
     def _first_rows(self) -> list[list[str]]:
         for batch in self._filled_rows(_LAYOUT_ROWS):
@@ -100,11 +127,9 @@ class DelimitedSource(CellSource):
 
     def _filled_rows(self, batch_rows: int) -> Iterator[pa.RecordBatch]:
         columns = {f"c{j}": "VARCHAR" for j in range(self.longest + 1)}  # one more shows long rows
+        layout = {"delim": self.separator, "columns": columns}
         with self._database() as database:
-            result = database.sql(
-                f"from read_csv($path, {_DIALECT}, auto_detect=false, delim=$delim, columns=$all)",
-                params=self.arguments | {"delim": self.separator, "all": columns},
-            )
+            result = database.sql(_READ, params=self.arguments | layout)
             for batch in result.to_arrow_reader(batch_rows):
                 if not pc.all(_is_filled(batch.column(0))).as_py():
                     batch = batch.filter(reduce(pc.or_, map(_is_filled, batch.columns)))
@@ -122,11 +147,13 @@ class DelimitedSource(CellSource):
             raise ValueError(f"{self.path} {self._explain(str(error))}") from error
 
     def _explain(self, report: str) -> str:
-        if re.search("unicode|encod|utf", report.split("Possible")[0], re.IGNORECASE):
+        if re.search("Invalid unicode|not utf-8 encoded|not UTF-16|not latin-1", report, re.I):
             return (
                 f"is not {self.options.encoding} text. Save it as UTF-8, or give its encoding "
                 "with --encoding."
             )
+        if "sniffing" in report or "quote" in report.split("\n\n")[0]:
+            return "is not delimited text, or has a quotation mark that is never closed."
         return f"cannot be read as delimited text: {report.strip().splitlines()[0]}"
 
 

@@ -33,8 +33,9 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
     if header or (header is None and _is_header(first, body)):
         return Layout(start, first, width)
     if start and header is None and sum(map(bool, rows[start - 1])) > 1:
+        above = [cell for cell in rows[start - 1] if cell]
         raise ValueError(
-            f"the row that starts with {rows[start - 1][0]!r} fills {sum(map(bool, rows[start - 1]))} "
+            f"the row that starts with {above[0]!r} fills {len(above)} "
             f"cells, and the rows below it have {width}. If it is a header, give each column a "
             "name, and check for unquoted decimal commas; if it is a title, pass --no-header."
         )

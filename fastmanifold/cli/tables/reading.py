@@ -74,6 +74,9 @@ def read_table(path: Path, options: ReadOptions, *, holds_distances: bool = Fals
             by_position.update(zip(numbering, source.whole([], numbering).kept, strict=True))
             values = values.compress(np.isin(features, numbering, invert=True), axis=1)
             features = [column for column in features if column not in numbering]
+    if not holds_distances and source.names and _ends_in_totals(values):
+        problem = "this row holds the totals of the rows above it. Remove it."
+        raise source.cell_error(len(values) - 1, features[0], problem)
     return Table(
         values,
         source.names and [source.names[column] for column in features],
@@ -114,7 +117,7 @@ def stream_table(
 def _sort_columns(
     source: Source, labels: list[int], forced: list[int]
 ) -> tuple[list[int], list[int], list[int]]:
-    """The features, the kept columns, and the columns left out only for seeming to hold no numbers."""
+    """The features, the kept columns, and those left out only for seeming to hold no numbers."""
     named = {*labels, *(set(source.identifiers()) - set(forced))}
     wordy = sorted(set(source.text_columns()) - named - set(forced))
     text = sorted(set(wordy) - set(source.unused_columns()))
@@ -140,3 +143,9 @@ def _numbers_rows(column: np.ndarray, name: str) -> bool:
     if len(column) < _ROWS_TO_RULE_OUT_CHANCE:
         return len(column) > 2 and bool((np.diff(column) == 1).all())
     return float(column.max()) - float(column.min()) < 2 * len(column)
+
+
+def _ends_in_totals(values: np.ndarray) -> bool:
+    if len(values) < 5 or not values[-1].all():
+        return False
+    return bool(np.allclose(values[:-1].sum(axis=0, dtype=float), values[-1], rtol=1e-3, atol=0))
