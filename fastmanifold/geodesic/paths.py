@@ -14,6 +14,7 @@ from fastmanifold.linalg.ordering import is_shallow
 from fastmanifold.linalg.symbolic import Panels, plan_factor
 from fastmanifold.neighbors.index import Neighborhoods
 from fastmanifold.runtime import memory
+from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk, running
 from fastmanifold.validation import check_choice
@@ -158,9 +159,8 @@ def _as_edges(graph: Any, directed: bool) -> Edges:
         )
     if graph.ndim != 2 or graph.shape[0] != graph.shape[1] or graph.shape[0] == 0:
         raise ValueError(f"graph must be square and not empty; its shape is {graph.shape}")
-    graph = sparse.csr_array(graph, dtype=np.float64, copy=True)
-    graph.sum_duplicates()
-    lists = Neighborhoods(graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data)
+    graph = sparse.csr_array(graph, dtype=np.float64)
+    lists = _lists_of(graph)
     if not (is_valid := graph.data >= 0).all():
         entry = is_valid.argmin()
         raise ValueError(
@@ -169,13 +169,33 @@ def _as_edges(graph: Any, directed: bool) -> Edges:
         )
     if directed:
         return Edges(*lists)
-    # Sparse sums drop zeros, so add the entries' numbers: one way real, the other way imaginary.
-    numbers = sparse.csr_array(
-        (np.arange(1.0, graph.nnz + 1), graph.indices, graph.indptr), graph.shape
-    )
-    both, lengths = numbers + 1j * numbers.T, np.r_[np.inf, graph.data]
-    shorter = np.minimum(lengths[both.data.real.astype(int)], lengths[both.data.imag.astype(int)])
-    return Edges(both.indptr.astype(np.int64), both.indices.astype(np.int32), shorter)
+    size = 2 * graph.nnz + 1
+    merged = Edges(np.zeros_like(lists.indptr), np.empty(size, np.int32), np.empty(size))
+    size = _merge((lists, _lists_of(graph.T.tocsr())), merged)
+    return Edges(merged.indptr, merged.indices[:size], merged.lengths[:size])
+
+
+def _lists_of(graph: sparse.csr_array) -> Neighborhoods:
+    indptr, indices = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
+    return Neighborhoods(indptr, indices, np.require(graph.data, requirements=["C", "W"]))
+
+
+@kernel
+def _merge(ways: tuple[Neighborhoods, Neighborhoods], merged: Edges) -> int:
+    """Join each vertex's two lists, keeping the shortest of parallel edges; return their count."""
+    n = merged.indptr.size - 1
+    place_after, size = np.zeros(n, np.int64), 0
+    for vertex in range(n):
+        for indptr, indices, lengths in ways:
+            for entry in range(np.uint64(indptr[vertex]), np.uint64(indptr[vertex + 1])):
+                other = np.uint32(indices[entry])
+                merged.indices[size], merged.lengths[size] = other, np.inf
+                is_new = place_after[other] <= merged.indptr[vertex]
+                size += is_new
+                place = place_after[other] = size if is_new else place_after[other]
+                merged.lengths[place - 1] = min(merged.lengths[place - 1], lengths[entry])
+        merged.indptr[vertex + 1] = size
+    return size
 
 
 def _check_sources(sources: Any, n: int) -> np.ndarray:

@@ -70,10 +70,10 @@ def squared_norm(a: np.ndarray, b: np.ndarray, power: float) -> float:
         for j in range(a.size):
             summed += abs(np.float64(a[j]) - np.float64(b[j]))
         return summed * summed
-    largest = 0.0
-    for j in range(a.size):
-        gap = abs(np.float64(a[j]) - np.float64(b[j]))
-        largest = gap if gap > largest else largest
+    bits = 0
+    for j in range(a.size):  # magnitudes sort as their bits do, and integer maxima vectorise
+        bits = max(bits, np.float64(abs(np.float64(a[j]) - np.float64(b[j]))).view(np.int64))
+    largest = np.int64(bits).view(np.float64)
     if power == np.inf or largest == 0:
         return largest * largest
     for j in range(a.size):  # relative to the largest gap, so that high powers cannot overflow

@@ -59,7 +59,7 @@ def fit_sketcher(data: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -
     n_rows, n_features = len(rows), data.shape[1]
     n_axes = min(n_features, _WIDTHS[-1] - 1)
     # Finding and applying the axes must cost less than comparing all pairs would.
-    is_worthwhile = n_rows**2 > 40 * _SAMPLE_ROWS * n_axes and n_rows > _SAMPLE_ROWS
+    is_worthwhile = n_rows**2 > 40 * _SAMPLE_ROWS * n_axes and n_rows > 2 * _SAMPLE_ROWS
     size = min(n_rows, _SAMPLE_ROWS if is_worthwhile else 64)
     sample = data[rows[np.sort(rng.choice(n_rows, size, replace=False))]].astype(np.float64)
     # Medians, so that one wild value cannot cost every other row its precision.

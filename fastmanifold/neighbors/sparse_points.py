@@ -9,7 +9,7 @@ from fastmanifold.neighbors.dense import column_salts, refuse_directionless
 from fastmanifold.neighbors.index import Index, Neighborhoods, Space
 from fastmanifold.neighbors.metrics import Metric, squared_norm
 from fastmanifold.neighbors.patches import grams_about_centre, squared_within_patches
-from fastmanifold.neighbors.ranking import Ranking, offer
+from fastmanifold.neighbors.ranking import NOBODY, Ranking, offer
 from fastmanifold.runtime.jit import inline, kernel
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
 
@@ -135,6 +135,8 @@ def _search(
     table, rows, columns, sizes = indexed
     power, reach = norm
     shared, aligned = np.zeros(rows.size), np.empty((2, table.longest + queries.longest))
+    bounds, k = np.empty(rows.size), ranking.ids.shape[1] + 1
+    likeliest = Ranking(np.empty((1, k)), np.empty((1, k), np.int32), np.full(1, -1, np.int32))
     for query in range(start, stop):
         row, own_size = query_rows[query], 0.0
         for entry in range(queries.indptr[row], queries.indptr[row + 1]):
@@ -150,13 +152,20 @@ def _search(
                     else 2 * value * other
                 )
                 shared[np.uint32(columns.indices[at])] += saved
-        limit = np.inf
+        for place in range(k):
+            likeliest.values[0, place], likeliest.ids[0, place] = np.inf, NOBODY
         for candidate in range(rows.size):
             shift = queries.means[row] - columns.means[candidate]
-            bound = (own_size + sizes[candidate]) * (1 - _SLACK) - shared[candidate]
-            shared[candidate] = 0.0
-            if bound - table.n_columns * shift * shift <= limit:
+            total = (own_size + sizes[candidate]) * (1 - _SLACK) - table.n_columns * shift * shift
+            bounds[candidate], shared[candidate] = total - shared[candidate], 0.0
+        for candidate in range(rows.size):
+            if bounds[candidate] < likeliest.values[0, -1]:
+                offer(likeliest, 0, bounds[candidate], candidate)
+        limit = np.inf
+        for turn in range(k + rows.size):  # measuring the likeliest first rules out most others
+            candidate = likeliest.ids[0, turn] if turn < k else turn - k
+            if candidate != NOBODY and bounds[candidate] <= limit:
                 value = squared_gap(queries, row, table, rows[candidate], power, aligned)
                 offer(ranking, query, value, candidate)
-                worst = ranking.values[query, -1]
+                worst, bounds[candidate] = ranking.values[query, -1], np.nan
                 limit = np.sqrt(worst) if power == 1 else worst * reach

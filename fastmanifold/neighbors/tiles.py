@@ -128,7 +128,10 @@ def scan_tile(
                     hits, measured = hits & (hits - 1), measured + 1
                     if may_screen and _is_surely_beyond(row, own_row, worst):
                         continue
-                    offer(ranking, query, squared_norm(row, own_row, queries.power), candidate)
+                    value = squared_norm(row, own_row, queries.power)
+                    if value > worst:
+                        continue
+                    offer(ranking, query, value, candidate)
                     reach = sketch_limit(queries, ranking, query, lengths[i])
                     limit = np.float32(0.5 * reach - halves[i])
                     hits &= lanes_at_most(bounds, limit)

@@ -75,7 +75,7 @@ def test_every_metric_matches_the_oracle(metric, width, form):
     ids=["plain", "tiny", "far clusters", "wild row"],
 )
 def test_projected_search_is_exact_despite_rounding(spoil):
-    X = spoil(decaying(np.random.default_rng(0), 3000, 80))
+    X = spoil(decaying(np.random.default_rng(0), 5000, 80))
     index = build_index(make_space(X, EUCLIDEAN), "exact", 5, np.random.default_rng(0))
     assert index.sketcher.axes is not None
     found = find_nearest(index, index.space, 5).indices.reshape(-1, 5)

@@ -83,7 +83,7 @@ def test_ctrl_c_stops_a_long_search():
     program = (
         "import numpy as np, fastmanifold as fm\n"
         "X = np.random.default_rng(0).random((400_000, 64))\n"
-        "fm.nearest_neighbors(X[:3000], 5)\n"
+        "fm.nearest_neighbors(X[:5000], 5)\n"
         "print(flush=True)\n"
         "fm.nearest_neighbors(X, 5, neighbors_algorithm='exact')\n"
     )
