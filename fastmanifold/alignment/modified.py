@@ -18,7 +18,7 @@ from fastmanifold.runtime.threads import parallel_for
 def modified_constraints(
     space: Space, patches: Neighborhoods, dimension: int, reg: float
 ) -> Constraints:
-    """A patch keeps free as many axes as make it as flat as the median patch is with `dimension`."""
+    """Each patch keeps enough axes to be as flat as the median patch is with `dimension`."""
     n, n_axes = len(space), int(min(patches.sizes.max() - 1, space.table.shape[1]))
     constraints = Constraints.empty(patches, 1, n_free=n_axes + 2)
     beyond = np.zeros((n, max(n_axes, dimension) + 1))

@@ -104,6 +104,12 @@ class PrunedChart(GeodesicChart):
         return self.place(patches.where(apart <= DETOUR_RADII * patches.radii[owners]))
 
 
+class IndirectChart(Chart):
+    """The chart of a graph whose edges are not plain distances, so that new points need more."""
+
+    paths: GeodesicChart
+
+
 def draw_vertices(piece: Piece, count: int | None, rng: np.random.Generator) -> np.ndarray:
     """Random vertices, or all. They go by row number, so the search has no say in the choice."""
     if count is None or count >= len(piece):

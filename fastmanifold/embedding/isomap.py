@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 
 from fastmanifold.embedding.charts import Chart
-from fastmanifold.embedding.geodesic_chart import GeodesicChart, PrunedChart, draw_vertices
+from fastmanifold.embedding.geodesic_chart import (
+    GeodesicChart,
+    IndirectChart,
+    PrunedChart,
+    draw_vertices,
+)
 from fastmanifold.embedding.graph_base import GraphEmbedder
 from fastmanifold.geodesic.paths import PATH_METHODS, write_rows
 from fastmanifold.geodesic.shortcuts import may_have_shortcuts, without_shortcuts
 from fastmanifold.geodesic.table import LANES
+from fastmanifold.neighbors.bridges import bridged
+from fastmanifold.neighbors.farthest import find_farthest
 from fastmanifold.neighbors.index import Space
+from fastmanifold.neighbors.joining import as_one_piece, with_entries
 from fastmanifold.neighbors.survey import GraphRule, Piece, Survey
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.progress import stage
@@ -36,6 +44,9 @@ class Isomap(GraphEmbedder):
     prune_shortcuts : bool
         Remove edges by which noise joins distant parts of the manifold. This acts only where it
         turns a poor embedding into a nearly perfect one, and so leaves other data alone.
+    n_farthest : int
+        Also join each point to this many points farthest from it. That keeps separate clusters
+        connected and apart, for a picture; but those edges are chords, so nothing unrolls.
     {symmetrize}
     {graph parameters}
 
@@ -66,6 +77,7 @@ class Isomap(GraphEmbedder):
         n_landmarks: int | str | None = "auto",
         path_method: str = "auto",
         prune_shortcuts: bool = True,
+        n_farthest: int = 0,
         symmetrize: str = "either",
         metric: str = "minkowski",
         p: float = 2,
@@ -81,6 +93,7 @@ class Isomap(GraphEmbedder):
         self.n_landmarks = n_landmarks
         self.path_method = path_method
         self.prune_shortcuts = prune_shortcuts
+        self.n_farthest = n_farthest
         self.symmetrize = symmetrize
         self.metric = metric
         self.p = p
@@ -91,9 +104,13 @@ class Isomap(GraphEmbedder):
         self.verbose = verbose
 
     def _embed(self, piece: Piece, rng: np.random.Generator) -> Chart:
+        return self._scale_paths(piece, rng)
+
+    def _scale_paths(self, piece: Piece, rng: np.random.Generator) -> GeodesicChart:
         sources = draw_vertices(piece, self.n_landmarks_, rng)
         chart = GeodesicChart(piece.graph, sources, self.path_method, self.n_components)
-        if self.prune_shortcuts and may_have_shortcuts(chart.table, chart.coordinates):
+        may_prune = self.prune_shortcuts and not self.n_farthest
+        if may_prune and may_have_shortcuts(chart.table, chart.coordinates):
             with stage("shortcuts"):
                 probes, radii = draw_vertices(piece, LANES, rng), piece.neighborhoods.radii
                 pruned = without_shortcuts(piece.graph, radii, probes, self.n_components)
@@ -109,11 +126,17 @@ class Isomap(GraphEmbedder):
     def _check_parameters(self) -> None:
         check_choice("path_method", self.path_method, PATH_METHODS)
         check_choice("prune_shortcuts", self.prune_shortcuts, (True, False))
+        check_integer("n_farthest", self.n_farthest, 0)
         if self.n_landmarks not in ("auto", None):
             check_integer("n_landmarks", self.n_landmarks, self.n_components + 1)
 
     def _survey(self, space: Space, y: Any, rule: GraphRule, rng: np.random.Generator) -> Survey:
         found = super()._survey(space, y, rule, rng)
+        if self.n_farthest:
+            with stage("farthest"):
+                whole = as_one_piece(space, found.pieces)
+                joined = with_entries(whole, find_farthest(whole.space, self.n_farthest))
+                found = found._replace(pieces=[bridged(joined, whole.neighborhoods, rng)])
         sizes = np.array([len(piece) for piece in found.pieces], float)
         self.n_landmarks_: Any = self.n_landmarks
         self.n_pruned_edges_ = 0
@@ -137,7 +160,7 @@ class Isomap(GraphEmbedder):
     def residual_variance_(self) -> float:
         """1 - r² between path lengths and embedded distances, within components."""
         with running(self.n_jobs):
-            sums = sum(chart.moments() for chart in self._geodesic_charts())
+            sums = np.sum([chart.moments() for chart in self._geodesic_charts()], axis=0)
         means = sums[0, 1:] / sums[0, 0]
         (paths, both), (_, embedded) = sums[1:, 1:] / sums[0, 0] - np.outer(means, means)
         return (
@@ -165,7 +188,7 @@ class Isomap(GraphEmbedder):
         n, bounds = len(self.embedding_), self._atlas.bounds
         memory.require(24 * n * n, "dist_matrix_", "Use shortest_paths from a few sources.")
         lengths = np.full((bounds[-1] + 1,) * 2, np.inf)  # outliers read the last row and column
-        for chart, start, stop in zip(self._atlas.charts, bounds, bounds[1:], strict=False):
+        for chart, start, stop in zip(self._path_charts(), bounds, bounds[1:], strict=False):
             if isinstance(chart, GeodesicChart):
                 block = lengths[start:stop, start:stop]
                 write_rows(chart.table, np.arange(stop - start), block)
@@ -181,5 +204,9 @@ class Isomap(GraphEmbedder):
         return float(np.sqrt(squared) / len(self._atlas.rows))
 
     def _geodesic_charts(self) -> list[GeodesicChart]:
+        return [chart for chart in self._path_charts() if isinstance(chart, GeodesicChart)]
+
+    def _path_charts(self) -> list[Chart]:
         self._check_fitted()
-        return [chart for chart in self._atlas.charts if isinstance(chart, GeodesicChart)]
+        charts = self._atlas.charts
+        return [chart.paths if isinstance(chart, IndirectChart) else chart for chart in charts]

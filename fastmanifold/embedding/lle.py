@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastmanifold.alignment.assembly import Constraints
+from fastmanifold.alignment.flattening import with_flat_patches
+from fastmanifold.alignment.isometry import stretches
 from fastmanifold.alignment.modified import modified_constraints
 from fastmanifold.alignment.standard import lle_constraints
 from fastmanifold.alignment.tangent import hessian_constraints, ltsa_constraints
@@ -15,6 +17,9 @@ from fastmanifold.linalg.lowest import EIGEN_SOLVERS, lowest_eigenpairs
 from fastmanifold.neighbors.survey import Piece
 from fastmanifold.runtime.progress import stage
 from fastmanifold.validation import Seed, check_choice, check_number
+
+# Eigenvalues below this share of the mean diagonal entry differ only by rounding.
+_NULL = 1e-14
 
 
 class LocallyLinearEmbedding(GraphEmbedder):
@@ -88,12 +93,22 @@ class LocallyLinearEmbedding(GraphEmbedder):
             exact_multiply=constraints.multiply,
         )
         self.reconstruction_error_ += float(values.sum())
+        if self.method == "standard":
+            self._unwhitening = np.eye(self.n_components)
+            return LocalChart(piece, vectors, self.reg)
+        # On flat data any turn of the eigenvectors is as good, so put the long axis first.
+        if (n_null := np.count_nonzero(values < _NULL * matrix.diagonal.mean())) > 1:
+            vectors[:, :n_null] @= stretches(piece, vectors[:, :n_null])[0]
+        axes, factors = stretches(piece, vectors)
+        self._unwhitening = axes * factors
         return LocalChart(piece, vectors, self.reg)
 
     def _constraints(self, piece: Piece) -> Constraints:
         space, patches, dimension = piece.space, piece.neighborhoods, int(self.n_components)
         if self.method == "standard":
             return lle_constraints(space, patches, self.reg)
+        flat = with_flat_patches(piece, dimension)
+        space, patches = flat.space, flat.neighborhoods
         if self.method == "modified":
             return modified_constraints(space, patches, dimension, self.reg)
         if self.method == "hessian":
@@ -103,6 +118,20 @@ class LocallyLinearEmbedding(GraphEmbedder):
     def _fit(self, table: Any, y: Any) -> np.ndarray:
         self.reconstruction_error_ = 0.0
         return super()._fit(table, y)
+
+    def _learn_inverse(
+        self, table: Any, embedding: np.ndarray, groups: np.ndarray | None = None
+    ) -> None:
+        """Whitened neighbourhoods reach far along the long axis, so look for them unwhitened."""
+        if self.method == "standard" or self.n_connected_components_ > 1:
+            self._unwhitening = np.eye(self.n_components)
+        else:
+            self._unwhitening /= self._atlas.scales.T
+            embedding = embedding @ self._unwhitening
+        super()._learn_inverse(table, embedding, groups)
+
+    def _inverse_transform(self, points: np.ndarray) -> np.ndarray:
+        return super()._inverse_transform(points @ self._unwhitening)
 
     def _needs(self) -> tuple[int, int]:
         d = self.n_components
