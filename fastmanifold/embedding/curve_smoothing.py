@@ -82,7 +82,7 @@ def project_rows(table: Any, frame: Frame, curve: Polyline) -> np.ndarray:
 def alternate(
     table: Any, frame: Frame, curve: Polyline, smoother: Smoother, tol: float, max_iter: int
 ) -> tuple[Polyline, float, int]:
-    """Hastie and Stuetzle's iteration. Returns the curve, its mean squared residual and the steps."""
+    """Hastie and Stuetzle's iteration: the curve, its mean squared residual and the steps taken."""
     previous = np.inf
     for step in range(max_iter + 1):
         arcs, squared = project_rows(table, frame, curve).T
@@ -106,7 +106,7 @@ def alternate(
 def maximise_likelihood(
     table: Any, frame: Frame, curve: Polyline, smoother: Smoother, tol: float, max_iter: int
 ) -> tuple[Mixture, list[float]]:
-    """Tibshirani's EM from a fitted curve. Returns the mixture, and each step's objective per row."""
+    """Tibshirani's EM from a fitted curve: the mixture, and each step's objective per row."""
     (arcs, squared), n_rows = project_rows(table, frame, curve).T, table.shape[0]
     # Gaussians narrower than the nodes' spacing would leave gaps between them.
     variance = (

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmanifold.linalg.principal_axes import mean_and_squares
-from fastmanifold.linalg.row_blocks import dense
+from fastmanifold.linalg.row_blocks import dense, shifted
 
 
 class Frame(NamedTuple):
@@ -28,7 +28,7 @@ class Frame(NamedTuple):
 
     def enter(self, block: Any) -> np.ndarray:
         """Some rows of data in the frame, as a new dense float64 array."""
-        points = dense(block) - self.mean
+        points = shifted(dense(block), self.mean)
         points *= 1 / self.unit
         return points
 

@@ -16,7 +16,8 @@ def grid_shape(name: str, size: Any, n_components: int, minimum: int) -> tuple[i
     sizes = tuple(size) if isinstance(size, tuple | list | np.ndarray) else (size,) * n_components
     if len(sizes) != n_components:
         raise ValueError(
-            f"{name}={size!r} has {len(sizes)} axes, but n_components={n_components}. Make them agree."
+            f"{name}={size!r} has {len(sizes)} axes, but n_components={n_components}. "
+            "Make them agree."
         )
     return tuple(check_integer(name, count, minimum) for count in sizes)
 

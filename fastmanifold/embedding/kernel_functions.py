@@ -7,8 +7,6 @@ from scipy import sparse
 
 from fastmanifold.linalg.row_blocks import dense, shifted
 
-# Over a narrower range of exponents, float32 cannot tell the kernel's values from 1.
-_FLOAT32_EXPONENT = 0.05
 # Smaller values add nothing, and near underflow they slow every later product.
 _LEAST_EXPONENT = -50.0
 
@@ -32,19 +30,14 @@ class KernelFunction(NamedTuple):
     origin: np.ndarray
     is_single: bool
 
-    @classmethod
-    def radial(cls, gamma: float, origin: np.ndarray, variance: float | None) -> "KernelFunction":
-        """Give the data's total `variance` to let it work in float32 where that is accurate."""
-        is_single = variance is not None and _FLOAT32_EXPONENT < gamma * variance < 100
-        return cls(gamma, None, 0.0, origin, bool(is_single))
-
     @property
-    def dtype(self) -> type:
+    def dtype(self) -> type[np.floating]:
         return np.float32 if self.is_single else np.float64
 
     def prepare(self, block: Any) -> Prepared:
         scale = np.sqrt(self.gamma * (2 if self.degree is None else 1))
-        rows = (shifted(block, self.origin) * scale).astype(self.dtype, copy=False)
+        rows = shifted(block, self.origin.astype(self.dtype)) * self.dtype(scale)
+        rows = rows.astype(self.dtype, copy=False)
         squares = (rows * rows).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, rows)
         return Prepared(rows, squares / 2)
 

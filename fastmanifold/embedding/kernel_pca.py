@@ -17,6 +17,10 @@ from fastmanifold.neighbors.pairwise import check_symmetric
 from fastmanifold.validation import Seed, check_choice, check_integer, check_number
 
 _KERNELS = ("linear", "rbf", "poly", "cosine", "precomputed")
+# Exponents are differences of terms about this large at most, if float32 is to compute them...
+_FLOAT32_EXPONENT = 30
+# ...and its result stands if each eigenvalue is above this times √n, 10,000 times its rounding.
+_CLEAR_OF_FLOAT32 = 1e-3
 _REMEDY = f"Pass n_components, and n_landmarks={AUTO_LANDMARKS}."
 
 
@@ -67,6 +71,9 @@ class KernelPCA(PairwiseEmbedder):
     True
     """
 
+    gamma_: float | None
+    _function: KernelFunction | None
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -104,18 +111,28 @@ class KernelPCA(PairwiseEmbedder):
         if self.kernel == "precomputed":
             check_symmetric(table, "kernel")
         else:
-            self._learn_function(table, is_exact=landmarks is None)
-            self._fitted = self._function.prepare(table if landmarks is None else table[landmarks])
+            self._function = self._choose_function(table, is_exact=landmarks is None)
+        found = self._solve(table, landmarks)
+        is_faint = found.eigenvalues[-1] < _CLEAR_OF_FLOAT32 * np.sqrt(table.shape[0])
+        if is_faint and self._function is not None and self._function.is_single:
+            self._function = self._function._replace(is_single=False)
+            return self._solve(table, landmarks)
+        return found
+
+    def _solve(self, table: Any, landmarks: np.ndarray | None) -> Scaling:
+        function = self._function
+        if function is not None:
+            self._fitted = function.prepare(table if landmarks is None else table[landmarks])
         if landmarks is not None:
             among = self._inner_products(table[landmarks])
             return scale_by_landmarks(self._inner_products, table, among, self.n_components)
-        dtype = working_dtype(table) if self._function is None else self._function.dtype
+        dtype = working_dtype(table) if function is None else function.dtype
 
         def strip(start: int, stop: int) -> np.ndarray:
-            if self._function is None:
-                return dense(table[start:stop, :stop]).astype(dtype, copy=False)
+            if function is None:
+                return np.array(dense(table[start:stop, :stop]), dtype, order="C")
             rows = self._fitted
-            return self._function.between(rows.part(slice(start, stop)), rows.part(slice(stop)))
+            return function.between(rows.part(slice(start, stop)), rows.part(slice(stop)))
 
         return scale_exactly(strip, table.shape[0], self.n_components, dtype, _REMEDY)
 
@@ -132,19 +149,16 @@ class KernelPCA(PairwiseEmbedder):
             return normalize(table.astype(np.float64), copy=False)
         return table if self.kernel == "linear" else None
 
-    def _learn_function(self, table: Any, is_exact: bool) -> None:
+    def _choose_function(self, table: Any, is_exact: bool) -> KernelFunction:
         mean, squares = mean_and_squares(table)
         variance = squares.sum() / table.shape[0]
         size = variance if self.kernel == "rbf" else variance + mean @ mean
         gamma = self.gamma_ = float(self.gamma or 1 / (size or 1))
         if self.kernel == "poly":
-            self._function = KernelFunction(gamma, self.degree, self.coef0, 0 * mean, False)
-        else:
-            may_be_single = is_exact and table.dtype == np.float32
-            origin = typical_row(table)
-            self._function = KernelFunction.radial(
-                gamma, origin, variance if may_be_single else None
-            )
+            return KernelFunction(gamma, self.degree, self.coef0, 0 * mean, False)
+        is_mild = is_exact and self.n_components and gamma * variance < _FLOAT32_EXPONENT
+        is_single = bool(is_mild and table.dtype == np.float32)
+        return KernelFunction(gamma, None, 0.0, typical_row(table), is_single)
 
     def _check_parameters(self) -> None:
         check_choice("kernel", self.kernel, _KERNELS)
@@ -155,8 +169,7 @@ class KernelPCA(PairwiseEmbedder):
             check_integer("n_components", self.n_components)
         if self.gamma is not None:
             check_number("gamma", self.gamma, strict=True)
-        self.gamma_: float | None = None
-        self._function: Any = None
+        self.gamma_ = self._function = None
 
     @property
     def eigenvectors_(self) -> np.ndarray:

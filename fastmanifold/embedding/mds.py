@@ -10,8 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from fastmanifold.embedding.base import Embedder, retained
 from fastmanifold.embedding.classical_mds import ClassicalMDS
 from fastmanifold.embedding.signs import axis_signs
-from fastmanifold.embedding.stress import settle
-from fastmanifold.embedding.stress_descent import Pairs, descend
+from fastmanifold.embedding.stress import Strip, pair_weights, settle
+from fastmanifold.embedding.stress_descent import Pairs
+from fastmanifold.embedding.stress_escape import descend_and_escape
 from fastmanifold.embedding.stress_start import classical_start, nudged
 from fastmanifold.linalg.row_blocks import map_rows
 from fastmanifold.neighbors.metrics import EUCLIDEAN, resolve_metric
@@ -138,7 +139,7 @@ class MDS(Embedder):
             pairs = Pairs(self._space, _checked_weights(weights, table.shape[0]), self._power)
         with stage("descent"):
             descents = [
-                descend(pairs, start, self.eps, self.max_iter)
+                descend_and_escape(pairs, start, self.eps, self.max_iter)
                 for start in self._starts(pairs, table, init)
             ]
         embedding, _, n_steps, has_converged = min(descents, key=lambda found: found.stress)
@@ -199,7 +200,8 @@ class MDS(Embedder):
         points = self.embedding_[np.where(is_fitted, self._hashed_rows[match], nearest)]
         if (is_new := ~is_fitted & (gaps > 0)).any():
             moving = points[is_new]
-            settle(targets[is_new], self._power, self._coordinates, moving)
+            strip = Strip(0, targets[is_new], np.empty((len(moving), 0)))
+            settle(strip.targets, pair_weights(strip, self._power), self._coordinates, moving)
             points[is_new] = moving
         return points
 

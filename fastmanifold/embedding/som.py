@@ -16,8 +16,8 @@ from fastmanifold.runtime.threads import running
 from fastmanifold.validation import Seed, as_table, check_integer, check_number, random_generator
 
 # An early epoch needs only this many rows under each node's neighbourhood to place it...
-_ROWS_PER_NEIGHBOURHOOD = 200
-# ...and the last epochs, at the final width, see every row.
+_ROWS_PER_NEIGHBOURHOOD = 50
+# ...and the last epochs see every row.
 _FULL_EPOCHS = 3
 # The first width is this share of the grid's longest side.
 _FIRST_WIDTH = 0.25
@@ -66,7 +66,7 @@ class SelfOrganizingMap(Embedder):
         n_components: int = 2,
         *,
         grid_size: int | tuple[int, ...] = 20,
-        n_epochs: int = 30,
+        n_epochs: int = 20,
         initial_width: float | None = None,
         final_width: float = 0.6,
         n_jobs: int | None = None,
@@ -124,7 +124,7 @@ class SelfOrganizingMap(Embedder):
         return float(self._errors(X)[0])
 
     def topographic_error(self, X: Any) -> float:
-        """The share of rows whose two nearest prototypes do not touch on the grid, even diagonally."""
+        """The share of rows whose two nearest prototypes do not touch, even diagonally."""
         return float(self._errors(X)[1])
 
     def _errors(self, X: Any) -> np.ndarray:
@@ -160,7 +160,7 @@ class SelfOrganizingMap(Embedder):
 
 
 def batch_update(table: Any, prototypes: np.ndarray, width: float) -> np.ndarray:
-    """Move each prototype to the mean of the rows, weighted by their winners' nearness on the grid."""
+    """Move each prototype to the rows' mean, weighted by how near on the grid their winners are."""
     flat = _flat(prototypes)
 
     def statistic(block: Any) -> np.ndarray:

@@ -18,7 +18,7 @@ _SETTLED = 1e-7
 
 
 class Strip(NamedTuple):
-    """Rows `start` onward against all earlier rows. `weights` has no columns if all are 1."""
+    """Rows `start` onward against rows 0 onward. `weights` has no columns if all are 1."""
 
     start: int
     targets: np.ndarray
@@ -67,7 +67,7 @@ def _pulls(
 
 @kernel
 def add_stress(strip: Strip, power: int, coordinates: np.ndarray, halves: np.ndarray) -> float:
-    """A strip's stress. Half of its gradient is added to `halves`."""
+    """The stress of a strip's rows against earlier ones; adds half its gradient to `halves`."""
     scratch, point = np.empty((2, strip.targets.shape[1])), np.empty(len(coordinates))
     stress = 0.0
     for row in range(len(strip.targets)):
@@ -88,17 +88,15 @@ def add_stress(strip: Strip, power: int, coordinates: np.ndarray, halves: np.nda
 
 
 @kernel
-def add_links(strip: Strip, power: int, links: Links) -> tuple[float, float]:
-    """Record a strip's weights in `links`, and return its Σ w δ² and Σ w δ³."""
-    scratch, size, cubes = np.empty(strip.targets.shape[1]), 0.0, 0.0
+def add_links(strip: Strip, power: int, links: Links) -> float:
+    """Record a strip's weights in `links`, and return its Σ w δ²."""
+    scratch, size = np.empty(strip.targets.shape[1]), 0.0
     for row in range(len(strip.targets)):
         i, targets, totals = strip.start + row, strip.targets[row], links.totals
         weights, summed, parent, heaviest = scratch[:i], 0.0, 0, 0.0
         _weigh(targets, strip.weights[row], power, weights)
         for j in range(i):
-            target = targets[j] if weights[j] > 0 else 0.0
-            size += weights[j] * target**2
-            cubes += weights[j] * target**3
+            size += weights[j] * targets[j] ** 2 if weights[j] > 0 else 0.0
             totals[j] += weights[j]
             summed += weights[j]
         for j in range(i):
@@ -106,21 +104,31 @@ def add_links(strip: Strip, power: int, links: Links) -> tuple[float, float]:
                 parent, heaviest = j, weights[j]
         totals[i] += summed
         links.parents[i], links.heaviest[i] = parent, heaviest
-    return size, cubes
+    return size
 
 
 @kernel
-def settle(targets: np.ndarray, power: int, coordinates: np.ndarray, points: np.ndarray) -> None:
-    """Move each new point to a minimum of its own stress against the fixed `coordinates`.
+def pair_weights(strip: Strip, power: int) -> np.ndarray:
+    """The weight of each of a strip's entries."""
+    weights = np.empty(strip.targets.shape)
+    for row in range(len(weights)):
+        _weigh(strip.targets[row], strip.weights[row], power, weights[row])
+    return weights
+
+
+@kernel
+def settle(
+    targets: np.ndarray, all_weights: np.ndarray, coordinates: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """Move each point to a minimum of its own stress against fixed `coordinates`; return those.
 
     Steps follow Barzilai and Borwein, and shrink toward the majorising step, which always helps.
     """
     width, n = coordinates.shape
-    scratch, trial, slope = np.empty((2, n)), np.empty(width), np.empty(width)
-    weights, pulls = scratch[0], scratch[1]
+    pulls, trial, slope = np.empty(n), np.empty(width), np.empty(width)
+    stresses = np.empty(len(points))
     for q in range(len(points)):
-        point, total, size = points[q], 0.0, 0.0
-        _weigh(targets[q], weights[:0], power, weights)
+        point, weights, total, size = points[q], all_weights[q], 0.0, 0.0
         for j in range(n):
             total += weights[j]
             size += weights[j] * targets[q, j] ** 2 if weights[j] > 0 else 0.0
@@ -147,3 +155,5 @@ def settle(targets: np.ndarray, power: int, coordinates: np.ndarray, points: np.
             rate = max(moved / curvature, safe_rate) if curvature > 0 else max(2 * rate, safe_rate)
             if rate * rate * steepness <= _SETTLED**2 * size / total:
                 break
+        stresses[q] = stress
+    return stresses

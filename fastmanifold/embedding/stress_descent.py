@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmanifold.embedding.stress import Links, Strip, add_links, add_stress
+from fastmanifold.embedding.stress import Links, Strip, add_links, add_stress, pair_weights
 from fastmanifold.learning.line_search import minimise
 from fastmanifold.learning.objectives import UNFINISHED, Stopping
 from fastmanifold.linalg.row_blocks import sum_over_rows
@@ -16,7 +16,7 @@ from fastmanifold.runtime.threads import parallel_map
 _STRIP_ROWS = 64
 # Dissimilarities are kept up to this many bytes, and the rest are computed again in every pass.
 KEPT_BYTES = 2**28
-# A row's total weight counts within this factor of an ordinary one; any excess is in a few pairs.
+# A row's total weight counts up to this multiple of an ordinary one; any excess is in a few pairs.
 _WEIGHT_RANGE = 100
 # Below this share of Σ w δ², distances are met to about seven digits.
 _EXACT = 1e-14
@@ -32,12 +32,12 @@ class Pairs:
         self.space, self.weights, self.power = space, weights, power
         self.starts = np.arange(0, len(space), _STRIP_ROWS)
         n_kept = np.sqrt(KEPT_BYTES / (4 if weights is None else 8))
-        self._kept = parallel_map(self._measure, self.starts[self.starts < n_kept].tolist())
+        self._kept = parallel_map(self.measure, self.starts[self.starts < n_kept].tolist())
         self.size, self.tree = self._summarise()
 
     def strip(self, start: int) -> Strip:
         number = start // _STRIP_ROWS
-        return self._kept[number] if number < len(self._kept) else self._measure(start)
+        return self._kept[number] if number < len(self._kept) else self.measure(start)
 
     def stress(self, coordinates: np.ndarray) -> tuple[float, np.ndarray]:
         """The stress, and half its gradient, for coordinates with one axis per row."""
@@ -59,36 +59,39 @@ class Pairs:
         parents, heaviest = np.zeros(n, np.int64), np.zeros(n)
 
         def statistic(starts: np.ndarray) -> np.ndarray:
-            sums = np.zeros(n + 2)
-            links = Links(sums[2:], parents, heaviest)
+            sums = np.zeros(n + 1)
+            links = Links(sums[1:], parents, heaviest)
             for start in starts.tolist():
-                sums[:2] += add_links(self.strip(start), self.power, links)
+                sums[0] += add_links(self.strip(start), self.power, links)
             return sums
 
         sums = sum_over_rows(statistic, 4, self.starts)
-        (size, cubes), totals = sums[:2], sums[2:]
+        size, totals = sums[0], sums[1:]
         if not np.isfinite(sums).all():
             raise ValueError("Distances between rows overflow. Divide X by a large constant.")
-        if cubes == 0:
+        if size == 0:
             raise ValueError("All rows are equal, or no distance is known. Pass rows that differ.")
-        # What a row's weights would total if all its pairs were long ones.
-        ordinary = 2 * size / n * (size / cubes) ** 2
-        rest = np.clip(totals, ordinary / _WEIGHT_RANGE, ordinary * _WEIGHT_RANGE)
+        # What a row's weights would total if each were the median one, judged by the last rows.
+        last = pair_weights(self.measure(max(0, n - _STRIP_ROWS)), self.power)
+        ordinary = np.median(last[last > 0]) * np.mean(last > 0) * n if last.any() else size
+        rest = np.where(totals > 0, np.minimum(totals, _WEIGHT_RANGE * ordinary), ordinary)
         return float(size), _factor(parents, heaviest / size, rest / size)
 
-    def _measure(self, start: int) -> Strip:
+    def measure(self, start: int, *, whole_rows: bool = False) -> Strip:
+        """Compute a strip, as far as its last row's column or to the end."""
         rows = slice(start, min(start + _STRIP_ROWS, len(self.space)))
-        own, earlier = self.space.subset(rows), self.space.subset(slice(rows.stop))
-        targets = distances_between(own, earlier)
+        columns = slice(None if whole_rows else rows.stop)
+        own, others = self.space.subset(rows), self.space.subset(columns)
+        targets = distances_between(own, others)
         if self.space.metric.name == "precomputed" and np.isnan(targets).any():
-            np.fmax(targets, distances_between(earlier, own).T, out=targets)
+            np.fmax(targets, distances_between(others, own).T, out=targets)
         if self.weights is None:
             return Strip(start, targets, np.empty((len(targets), 0)))
-        return Strip(start, targets, np.array(self.weights[rows, : rows.stop], np.float64))
+        return Strip(start, targets, np.array(self.weights[rows, columns], np.float64))
 
 
 class Tree(NamedTuple):
-    """Variables z in which stress curves about equally every way: yᵢ = shareᵢ y_parent + zᵢ / rootᵢ.
+    """Variables z in which stress curves evenly: yᵢ = shareᵢ y_parent + zᵢ / rootᵢ.
 
     This is the Cholesky factor of a diagonal plus each row's heaviest pair. Without those pairs,
     rows that nearly coincide, and so have huge weights, could not move together.

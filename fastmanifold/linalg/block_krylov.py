@@ -15,7 +15,7 @@ _SPARE = 10
 _MOST_BLOCKS, _KEPT_BLOCKS = 12, 4
 _MAX_STEPS = 500
 # Residuals relative to each eigenvalue; and, for rounding in the products, to the largest.
-_TOLERANCE = {np.float32: (1e-5, 2e-6), np.float64: (1e-8, 1e-13)}
+_TOLERANCE: dict[type, tuple[float, float]] = {np.float32: (1e-5, 2e-6), np.float64: (1e-8, 1e-13)}
 
 
 def is_worthwhile(size: int, count: int) -> bool:
@@ -23,8 +23,13 @@ def is_worthwhile(size: int, count: int) -> bool:
     return size > 2 * _MOST_BLOCKS * (count + _SPARE)
 
 
-def largest_eigenpairs(multiply: Operator, size: int, count: int, dtype: type) -> Eigenpairs:
-    """The algebraically largest pairs, largest first. `multiply` works in `dtype`, on columns."""
+def largest_eigenpairs(
+    multiply: Operator, size: int, count: int, dtype: type, noise: float = 0.0
+) -> Eigenpairs:
+    """The algebraically largest pairs, largest first. `multiply` works in `dtype`, on columns.
+
+    `noise` is the error of a product with a unit vector, where the product cancels large terms.
+    """
     width, (relative, rounding) = count + _SPARE, _TOLERANCE[dtype]
     basis, images = np.empty((2, _MOST_BLOCKS * width, size))
     fresh, used = np.random.default_rng(0).standard_normal((width, size)), 0
@@ -41,7 +46,7 @@ def largest_eigenpairs(multiply: Operator, size: int, count: int, dtype: type) -
         values, mixes = values[::-1], np.ascontiguousarray(mixes.T[::-1])
         vectors = mixes[:width] @ basis[:used]
         fresh = mixes[:width] @ images[:used] - values[:width, None] * vectors
-        allowed = relative * np.abs(values[:count]) + rounding * np.abs(values).max()
+        allowed = relative * np.abs(values[:count]) + rounding * np.abs(values).max() + noise
         if (np.linalg.norm(fresh[:count], axis=1) <= allowed).all():
             return Eigenpairs(values[:count], vectors[:count].T)
         if used == len(basis):

@@ -14,17 +14,18 @@ from fastmanifold.linalg.principal_axes import principal_axes, sum_of_moments
 from fastmanifold.linalg.row_blocks import cached_rows, map_rows, project, sum_over_rows
 from fastmanifold.linalg.scaling import Scaling
 from fastmanifold.runtime import memory
+from fastmanifold.runtime.blas import gemm
+from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.threads import parallel_for
 
-# `strip(start, stop)` is a new array: rows start to stop of K, up to column stop.
+# `strip(start, stop)` is a new C-ordered array: rows start to stop of K, up to column stop.
 Strip = Callable[[int, int], np.ndarray]
 
+# A square tile of this side stays in cache while it serves as rows and, transposed, as columns.
 _STRIP_ROWS = 256
-# Columns of a strip that stay in cache while they serve as rows and, transposed, as columns.
-_TILE_COLUMNS = 512
 # Eigenvalues below this share of K's own size are rounding.
-_NEGLIGIBLE = {np.float32: 1e-6, np.float64: 1e-13}
+_NEGLIGIBLE: dict[type, float] = {np.float32: 1e-6, np.float64: 1e-13}
 # Inverting smaller eigenvalues of the landmarks' block would amplify its rounding.
 _LANDMARK_CUTOFF = 1e-10
 
@@ -38,7 +39,7 @@ def scale_exactly(strip: Strip, n: int, count: int | None, dtype: type, remedy: 
         strips = parallel_for(strip, n, _STRIP_ROWS)
 
     def multiply(vectors: np.ndarray) -> np.ndarray:
-        return _triangle_product(strips, np.ascontiguousarray(vectors, dtype))
+        return _triangle_product(strips, np.array(vectors, dtype, order="C"))
 
     def centred(vectors: np.ndarray) -> np.ndarray:
         image = multiply(vectors - vectors.mean(axis=0, dtype=np.float64))
@@ -48,11 +49,12 @@ def scale_exactly(strip: Strip, n: int, count: int | None, dtype: type, remedy: 
         means = multiply(np.full((n, 1), 1 / n))[:, 0]
         if not np.isfinite(means).all():
             raise ValueError("The values between rows overflow. Divide X by a large constant.")
+        noise = _NEGLIGIBLE[dtype] * np.abs(means).max() * np.sqrt(n)
         if count is not None and iterates:
-            values, vectors = largest_eigenpairs(centred, n, count, dtype)
+            values, vectors = largest_eigenpairs(centred, n, count, dtype, noise)
         else:
             values, vectors = largest_of_matrix(_doubly_centred(strips), min(n, count or n))
-        is_real = values > _NEGLIGIBLE[dtype] * max(values[0], np.abs(means).max() * np.sqrt(n))
+        is_real = values > max(_NEGLIGIBLE[dtype] * values[0], noise)
         values, vectors = values[is_real], vectors[:, is_real]
         axes = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
         origin = -means @ axes
@@ -83,7 +85,7 @@ def scale_by_landmarks(
 def scale_features(table: Any, count: int | None) -> Scaling:
     """Where K = X Xᵀ, PCA gives the same coordinates. A row x lies at `(x - origin) @ axes`."""
     mean, axes, variances, _ = principal_axes(table, count)
-    rank = np.count_nonzero(variances)
+    rank = int(np.count_nonzero(variances))
     missing = (0, max(0, (count or 1) - rank))
     axes, variances = np.pad(axes[:rank].T, ((0, 0), missing)), np.pad(variances[:rank], missing)
     coordinates = project(table, mean, axes).astype(np.float64, copy=False)
@@ -111,20 +113,27 @@ def _padded(scaling: Scaling, count: int | None) -> Scaling:
 
 def _triangle_product(strips: list[np.ndarray], vectors: np.ndarray) -> np.ndarray:
     def statistic(numbers: np.ndarray) -> np.ndarray:
-        image = np.zeros(vectors.shape)
-        for strip in (strips[number] for number in numbers):
-            stop = strip.shape[1]
-            start = stop - len(strip)
-            image[start:stop] += strip[:, start:] @ vectors[start:stop]
-            for first in range(0, start, _TILE_COLUMNS):
-                columns = slice(first, min(first + _TILE_COLUMNS, start))
-                image[start:stop] += strip[:, columns] @ vectors[columns]
-                image[columns] += strip[:, columns].T @ vectors[start:stop]
-        return image
+        image = np.zeros_like(vectors)
+        for number in numbers:
+            _add_strip_product(strips[number], vectors, image)
+        return image.astype(np.float64, copy=False)
 
     # A short strip goes with a long one, so that all tasks are alike.
     numbers = np.arange(len(strips))
     return sum_over_rows(statistic, 2, np.c_[numbers[::-1], numbers].ravel()[: len(strips)])
+
+
+@kernel
+def _add_strip_product(strip: np.ndarray, vectors: np.ndarray, image: np.ndarray) -> None:
+    """Add the product of a strip, and of its mirror image above the diagonal."""
+    stop = strip.shape[1]
+    start = stop - len(strip)
+    for first in range(0, stop, _STRIP_ROWS):
+        last = first + _STRIP_ROWS
+        tile = strip[:, first:last]
+        gemm(1.0, tile, False, vectors[first:last], False, 1.0, image[start:stop])
+        if first < start:
+            gemm(1.0, tile, True, vectors[start:stop], False, 1.0, image[first:last])
 
 
 def _doubly_centred(strips: list[np.ndarray]) -> np.ndarray:

@@ -25,8 +25,10 @@ from fastmanifold.linalg.row_blocks import (
 from fastmanifold.runtime import memory
 
 # A variance above this share of the largest keeps about four digits through XᵀX in float32, and
-# eight in float64.
-_RESOLVED = {np.float32: 1e-3, np.float64: 1e-8}
+# six in float64.
+_RESOLVED: dict[type, float] = {np.float32: 1e-3, np.float64: 1e-10}
+# More axes than this seldom all stand clear of float32's rounding, so it is not tried.
+_FLOAT32_AXES = 128
 # Squares outside this range have overflowed float32, or are about to lose digits.
 _FLOAT32_SQUARES = (1e-28, 1e36)
 # Beyond this many columns and rows, a few axes come sooner by iteration than from XᵀX.
@@ -72,7 +74,9 @@ def principal_axes(table: Any, n_axes: int | None = None) -> PrincipalAxes:
         if iterates:
             columns, pairs = _by_iteration(table, count)
         elif n_rows >= n_columns:
-            columns, pairs = _from_scatter(table, count, working_dtype(table))
+            columns, pairs = _from_scatter(
+                table, count, working_dtype(table) if count <= _FLOAT32_AXES else np.float64
+            )
         else:
             columns, pairs = _from_gram(table, count)
     axes = np.ascontiguousarray(pairs.vectors.T)
@@ -142,7 +146,7 @@ def _from_scatter(table: Any, count: int, dtype: type) -> tuple[Columns, Eigenpa
         return _from_scatter(table, count, np.float64)
     pairs = largest_of_matrix(_finite(scatter), count)
     # Constant columns are exact zeros, and no care could add to that.
-    last = min(count, np.count_nonzero(columns.squares)) - 1
+    last = min(count, int(np.count_nonzero(columns.squares))) - 1
     if last < 0 or pairs.values[last] > _RESOLVED[dtype] * pairs.values[0]:
         return columns, Eigenpairs(
             np.where(np.arange(count) > last, 0, pairs.values), pairs.vectors

@@ -16,6 +16,8 @@ _TYPICAL_ROWS = 31
 _PENDING_BYTES = 2**26
 # A block of this many values stays in the second-level cache between its steps.
 _CACHED_VALUES = 2**17
+# NumPy is slow on rows shorter than this, so that many are laid end to end.
+_RUN = 32
 
 
 def sum_over_rows(statistic: Callable[..., Any], block_rows: int, *tables: Any) -> Any:
@@ -62,7 +64,7 @@ def cached_rows(width: float) -> int:
     return max(16, int(_CACHED_VALUES / max(width, 1)))
 
 
-def working_dtype(table: Any) -> type:
+def working_dtype(table: Any) -> type[np.floating]:
     """float32 for a float32 table, and float64 for any other."""
     return np.float32 if table.dtype == np.float32 else np.float64
 
@@ -81,10 +83,23 @@ def dense(block: Any) -> np.ndarray:
 def shifted(block: Any, origin: np.ndarray) -> Any:
     """A block less `origin`, in the precision of `origin`. A sparse block stays sparse."""
     if not sparse.issparse(block):
-        return block - origin
+        return _subtract(block, origin)
     if not origin.any():
         return block
     return block - sparse.csr_array(np.ones((block.shape[0], 1))) @ sparse.csr_array(origin[None])
+
+
+def _subtract(block: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    n_rows, width = block.shape
+    if width >= _RUN or n_rows < _RUN**2:
+        return block - origin
+    offsets, whole = np.empty(block.shape, np.result_type(block, origin)), n_rows - n_rows % _RUN
+    runs = (-1, _RUN * width)
+    np.subtract(
+        block[:whole].reshape(runs), np.tile(origin, _RUN), out=offsets[:whole].reshape(runs)
+    )
+    offsets[whole:] = block[whole:] - origin
+    return offsets
 
 
 def project(table: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -97,8 +112,7 @@ def project(table: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
     def apply(block: Any) -> np.ndarray:
         image = shifted(block, origin) @ factor
-        image -= rest
-        return image
+        return _subtract(image, rest) if rest.any() else image
 
     rows = max(cached_rows(row_size), min(256, matrix.shape[1]))
     return map_rows(apply, rows, table, matrix.shape[1], dtype)

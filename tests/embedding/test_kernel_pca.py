@@ -57,6 +57,19 @@ def test_the_round_trip_keeps_a_large_mean(kernel):
     assert np.median(np.linalg.norm(missed, axis=1)) < 0.1
 
 
+def test_float32_rows_beside_a_far_outlier_keep_their_axes():
+    data = np.r_[X, [[1e5, 0, 0]]].astype(np.float32)
+    single, double = (KernelPCA(2, kernel="rbf").fit(rows) for rows in (data, data.astype(float)))
+    assert_same_axes(single.embedding_, double.embedding_)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 30), (np.float64, 1e5)])
+def test_a_precomputed_kernel_with_a_large_mean_converges(dtype, offset):
+    kernel = ((X + offset) @ (X + offset).T).astype(dtype)
+    Y = KernelPCA(2, kernel="precomputed").fit_transform(kernel)
+    assert_same_axes(Y, PCA(2).fit_transform(X), 1e-2)
+
+
 def test_a_very_wide_kernel_in_float32_gives_pca():
     wide = KernelPCA(2, kernel="rbf", gamma=1e-7).fit_transform(X.astype(np.float32))
     assert_same_axes(wide, PCA(2).fit_transform(X))

@@ -102,6 +102,12 @@ def test_equal_rows_land_together_and_near_copies_do_not_stall_the_descent(stres
     assert MDS(stress=stress).fit(np.vstack([X, *near])).stress_ < 1.05 * copies.stress_
 
 
+@pytest.mark.parametrize("stress", ["sammon", "ff"])
+def test_a_far_outlier_leaves_the_other_rows_as_well_placed(stress):
+    clean = MDS(stress=stress).fit(X)
+    assert MDS(stress=stress).fit(np.r_[X, [[1e7, 0, 1]]]).raw_stress_ < 1.1 * clean.raw_stress_
+
+
 def test_rows_that_classical_scaling_stacks_come_apart():
     box = np.indices((5, 4, 2)).reshape(3, -1).T
     assert pdist(MDS().fit_transform(box)).min() > 0.05
@@ -116,6 +122,15 @@ def test_a_new_row_sits_at_a_minimum_of_its_own_stress(stress):
             return np.sum((cdist([point], model.embedding_) - delta) ** 2 / delta ** POWERS[stress])
 
         assert optimize.minimize(own_stress, placed).fun == pytest.approx(own_stress(placed))
+
+
+def test_a_point_held_on_the_wrong_side_is_set_free():
+    line = np.c_[np.linspace(0, 1, 60), 0.01 * np.sin(np.arange(60))]
+    truth = np.r_[line, [[0.5, 0.3], [0.4, 0.31], [0.6, 0.29]]]
+    start = truth.copy()
+    start[-1, 1] *= -1
+    assert stress_descent.descend(pairs_of(cdist(truth, truth), 0), start, 1e-6, 100).stress > 1e-4
+    assert MDS().fit(truth, init=start).stress_ < 1e-12
 
 
 def test_recomputing_the_dissimilarities_changes_nothing(monkeypatch):
