@@ -24,7 +24,7 @@ from fastmanifold.runtime.blas import gemm
 from fastmanifold.runtime.jit import inline, kernel, subroutine
 
 # Rows of fewer features than this fill no vector, so they are stored by feature.
-_NARROW = 16
+NARROW = 16
 # OpenBLAS multiplies without repacking its operands up to this many multiplications.
 _SMALL_PRODUCT = 10**6
 # Bounds on the rows in a group: enough to amortise a call, few enough to stay in cache.
@@ -132,7 +132,7 @@ def _reshaped(flat: np.ndarray, rows: int, columns: int) -> np.ndarray:
 @subroutine
 def _layer_input(work: Workspace, widths: np.ndarray, layer: int, count: int) -> tuple:
     """What a layer reads, and whether it is stored by sample."""
-    by_sample = layer == 1 and widths[0] >= _NARROW
+    by_sample = layer == 1 and widths[0] >= NARROW
     flat = work.inputs if layer == 1 else _units(work.signals, widths, layer - 1, count)
     width = widths[layer - 1]
     return _reshaped(flat, count if by_sample else width, width if by_sample else count), by_sample

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastmanifold.learning.passes import Network, respond
+from fastmanifold.learning.activations import IDENTITY
+from fastmanifold.learning.passes import NARROW, Network, respond
 from fastmanifold.learning.samples import to_table
 from fastmanifold.learning.scaling import Scaling
 from fastmanifold.runtime.memory import require
@@ -28,6 +29,7 @@ def outputs(
     require(8 * n_rows * n_outputs, purpose, "Pass fewer rows at a time.")
     out = np.empty((n_rows, n_outputs))
     scaling = Scaling.none(n_features)
+    is_affine = len(network.widths) == 2 and network.output == IDENTITY and n_features >= NARROW
 
     def task(start: int, stop: int) -> None:
         rows = X if stop - start == n_rows else X[start:stop]
@@ -37,7 +39,11 @@ def outputs(
                 f"The model has weights for {n_features} features but X gives "
                 f"{table.dense.shape[1]}. Fit again after changing its parameters."
             )
-        respond(table, scaling, network, parameters, out[start:stop])
+        if is_affine and table.dense.dtype == np.float64 and not table.is_sparse:
+            layer = network.layers(parameters)[0]  # one product, with no copy of the rows
+            np.add(table.dense @ layer[:, 1:].T, layer[:, 0], out=out[start:stop])
+        else:
+            respond(table, scaling, network, parameters, out[start:stop])
 
     row_work = network.row_work(X.nnz / n_rows if sparse.issparse(X) else n_features)
     chunk = rows_per_chunk(row_work, max(_WORK_PER_CHUNK, _WORK_PER_WEIGHT * len(parameters)))

@@ -31,12 +31,14 @@ _TILE, _LANES = 64, 16
 _NARROW = 16
 # A squared distance below this share of the squared norms has lost two digits or more.
 _CANCELLED = 0.01
+# Norms whose rounding is this large may have overflowed float32.
+_OVERFLOWING_ERROR = 1e30
 # A few milliseconds of products, and much less once bounds spare most points.
 _WORK_PER_CHUNK = 5e7
 
 
 class _Centres(NamedTuple):
-    """The centres in float64, and less their mean in the points' precision."""
+    """The centres in float64, and less their mean in the precision of the product."""
 
     exact: np.ndarray
     origin: np.ndarray
@@ -60,15 +62,15 @@ class Assignment(NamedTuple):
         return cls(np.full(n_points, -1, np.int32), np.empty(n_points), np.empty(n_points))
 
 
-def _prepared(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, _Centres]:
+def _prepared(points: np.ndarray, centres: np.ndarray, dtype: Any) -> tuple[np.ndarray, _Centres]:
     points = points.view()
     points.flags.writeable = False  # one compiled form of each kernel serves all callers
     exact = np.ascontiguousarray(centres, np.float64)
     origin = (exact.sum(axis=0) / len(exact)).astype(points.dtype)
     with np.errstate(over="ignore"):
-        shifted = (exact - origin).astype(points.dtype)
+        shifted = (exact - origin).astype(dtype)
         norms = np.vecdot(shifted, shifted)
-    rounding = (points.shape[1] / 2 + 8) * float(np.finfo(points.dtype).eps)
+    rounding = (points.shape[1] / 2 + 8) * float(np.finfo(dtype).eps)
     return points, _Centres(exact, origin, shifted, norms, rounding)
 
 
@@ -81,7 +83,7 @@ def chunk_rows(points: Any, n_centres: int) -> int:
 def distances_to(points: Any, centres: np.ndarray) -> Callable[[int, int], np.ndarray]:
     """A function from a range of points to their squared distances, with a row for each centre."""
     if not sparse.issparse(points):
-        dense, prepared = _prepared(points, centres)
+        dense, prepared = _prepared(points, centres, points.dtype)
         return lambda start, stop: _squared_distances(dense[start:stop], prepared)
     columns, norms = np.ascontiguousarray(centres.T), np.vecdot(centres, centres)
     return lambda start, stop: _sparse_distances(points[start:stop], columns, norms)
@@ -111,7 +113,8 @@ def reassign(
             assignment.labels[start:stop] = measure(start, stop).argmin(axis=0)
 
     else:
-        dense, prepared = _prepared(points, centres)
+        # Close calls are measured again, so float32 changes no label and halves the time.
+        dense, prepared = _prepared(points, centres, np.float32)
         moved = np.zeros(len(centres)) if moves is None else moves
 
         def task(start: int, stop: int) -> None:
@@ -136,7 +139,7 @@ def own_distances(points: Any, centres: np.ndarray, labels: np.ndarray) -> np.nd
             return measure(start, stop)[labels[start:stop], np.arange(stop - start)]
 
     else:
-        (dense, prepared), chunk = _prepared(points, centres), chunk_rows(points, 1)
+        (dense, prepared), chunk = _prepared(points, centres, points.dtype), chunk_rows(points, 1)
 
         def task(start: int, stop: int) -> np.ndarray:
             return _own_distances(dense[start:stop], prepared.exact, labels[start:stop])
@@ -194,7 +197,7 @@ def _measure_tile(points: np.ndarray, rows: np.ndarray, centres: _Centres, tile:
 def _squared_distances(points: np.ndarray, centres: _Centres) -> np.ndarray:
     rows = np.arange(len(points))
     tile, out = _make_tile(centres), np.empty((len(centres.norms), len(rows)))
-    floor = np.finfo(points.dtype).tiny ** 0.5
+    floor = np.finfo(tile.norms.dtype).tiny ** 0.75
     for first in range(0, len(rows), _TILE):
         group = rows[first : first + _TILE]
         _measure_tile(points, group, centres, tile)
@@ -267,7 +270,7 @@ def _reassign(
     tile, doubtful = _make_tile(centres), np.empty(stop - start, np.int64)
     doubtful = doubtful[: _loosen_bounds(moves, assignment, start, stop, doubtful)]
     least, second = np.empty_like(tile.norms), np.empty_like(tile.norms)
-    nearest, floor = np.zeros(_TILE, np.int32), np.finfo(points.dtype).tiny ** 0.5
+    nearest, floor = np.zeros(_TILE, np.int32), np.finfo(tile.norms.dtype).tiny ** 0.75
     for norm in centres.norms:
         floor = max(floor, centres.rounding * norm)
     for first in range(0, len(doubtful), _TILE):
@@ -277,6 +280,7 @@ def _reassign(
             _two_least(tile.squared, lane, least, second, nearest)
         for i in range(len(group)):
             error, row = centres.rounding * tile.norms[i] + floor, np.uint64(group[i])
+            error = error if error < _OVERFLOWING_ERROR else np.inf
             label, near, far = nearest[i], least[i] + error, second[i] - error
             if not near < far:
                 limit, near, far = near + error, np.inf, 0.0

@@ -72,9 +72,11 @@ def test_inertia_on_digits_is_as_low_as_scikit_learns():
         lambda X: (X * 1e12).astype(np.float32),
         lambda X: (X * 1e-12).astype(np.float32),
         lambda X: (X * 1e30).astype(np.float32),
+        lambda X: X * 3e18,
+        lambda X: X * 1e-100,
         lambda X: (X * 1e-30).astype(np.float32),
     ],
-    ids=["offset", "sparse offset", "constant", "1e12", "1e-12", "1e30", "1e-30"],
+    ids=["offset", "sparse offset", "constant", "1e12", "1e-12", "1e30", "3e18", "1e-100", "1e-30"],
 )
 def test_offsets_and_scales_change_no_label(blobs, spoil):
     model = KMeans(6).fit(spoil(blobs))
