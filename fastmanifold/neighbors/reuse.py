@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,8 @@ from fastmanifold.neighbors.sparse_points import SparsePoints
 _PLAIN_SPACES = (DensePoints, SparsePoints, GivenDistances)
 
 
-class _Search(NamedTuple):
+@dataclass(frozen=True)
+class _Search:
     index: Index
     lists: Neighborhoods
     algorithm: str

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 
 from fastmanifold.plot.canvas import axes_or_new
@@ -53,8 +54,7 @@ def thumbnails(
     chosen = _spread_out(on_page / cell)
     for row, image in zip(chosen, _as_images(images[chosen], shape), strict=True):
         zoom = _FILL * cell / max(image.shape[:2]) * 72 / ax.figure.dpi
-        picture = OffsetImage(image, zoom=zoom, cmap=cmap)
-        picture.get_children()[0].set_clim(0, 1)
+        picture = OffsetImage(image, zoom=zoom, cmap=cmap, norm=Normalize(0, 1))
         box = AnnotationBbox(picture, tuple(points[row]), pad=0.05, bboxprops={"linewidth": 0.5})
         box.set_in_layout(False)
         ax.add_artist(box)

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastmanifold.neighbors.cell_index import CellIndex
-from fastmanifold.neighbors.index import Index
+from fastmanifold.neighbors.precomputed import GivenIndex
+from fastmanifold.neighbors.sketch_index import SketchIndex
+from fastmanifold.neighbors.sparse_points import ColumnIndex
+from fastmanifold.neighbors.tree_index import TreeIndex
 from fastmanifold.storage.fields import check_field_names, fields_of, stored_class, stored_classes
+from fastmanifold.storage.shapes import check_shapes
 
 BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -26,7 +29,7 @@ def encode(model: Any) -> tuple[dict[str, Any], list[np.ndarray]]:
 
 def is_rebuilt(instance: Any) -> bool:
     """Whether it is an exact index, which any new exact index of its space can stand in for."""
-    return isinstance(instance, Index) and not isinstance(instance, CellIndex)
+    return type(instance) in (TreeIndex, SketchIndex, ColumnIndex, GivenIndex)
 
 
 class _Encoder:
@@ -94,10 +97,11 @@ class _Encoder:
             name, fields = "ExactIndex", {"space": getattr(instance, "space", None)}
             if not is_rebuilt(instance):
                 name, fields = type(instance).__name__, fields_of(instance)
-                try:
+                try:  # a file that would be refused on loading is never written
                     check_field_names(name, fields)
+                    check_shapes(instance)
                 except ValueError as error:
-                    raise ValueError(f"Cannot save {where}: {error}. Delete it first.") from None
+                    raise ValueError(f"Cannot save {where}: {error}. Was it edited?") from None
             encoded = {key: self.value(value, f"{where}.{key}") for key, value in fields.items()}
             self._numbers[id(instance)] = len(self.objects)
             self.objects.append({"class": name, "fields": encoded})

@@ -34,6 +34,6 @@ def check_field_names(name: str, fields: dict[str, Any]) -> None:
 
 def fields_of(instance: Any) -> dict[str, Any]:
     """What is stored of an instance of one of this package's classes."""
-    fields = instance._asdict() if isinstance(instance, tuple) else vars(instance)
+    fields = instance._asdict() if hasattr(instance, "_asdict") else vars(instance)
     derived = DERIVED.get(type(instance).__name__, ())
     return {name: value for name, value in fields.items() if name not in derived}

@@ -36,16 +36,24 @@ _RULES = {
     "DistanceTable": "tiles[_,v,_] sources[s]<v",
     "LocalChart": "coordinates[v,d] space.rows[v]",
     "GeodesicChart": "coordinates[v,d] table.tiles[_,v,_] axes[d,_] origin[d]",
+    "ConformalChart": "coordinates[v,d] roots[v] paths.coordinates[v,d]",
+    "SupervisedChart": "coordinates[v,d] paths.coordinates[v,d]",
     "LogmapChart": "coordinates[v,d] table.tiles[_,v,_]",
     "SpectralChart": "coordinates[v,d] affinity.radii[v] weights.diagonal[v] eigenvalues[d]",
     "DiffusionChart": "coordinates[v,d] kernel.discounts[v] eigenvalues[d]",
     "Atlas": "coordinates[v,d] scales[c,d] shifts[c,d] index.space.table[n,_] rows[v]<n "
-    "index.space.rows[v] vertex_of_id[v]<v chart_of_vertex[v]<c",
+    "index.space.rows[i] vertex_of_id[i]<v chart_of_vertex[v]<c",
     "Embedder": "embedding_[n,d] n_features_in_=f _inverse.source.table[_,d] _inverse.targets[_,f]",
     "GraphEmbedder": "embedding_[n,d] n_features_in_=f _atlas.coordinates[v,d] "
     "_atlas.index.space.table[n,f] _vertex_of_row[n]-1<v",
     "MDS": "embedding_[n,d] n_features_in_=f _space.table[n,f] _space.rows[n] _coordinates[d,n] "
     "_hashes[h] _hashed_rows[h]<n",
+    "ClassicalMDS": "n_features_in_=f _table[_,f] _anchors.table[_,f]",
+    "KernelPCA": "n_features_in_=f _fitted.rows[m,f] _fitted.halves[m]",
+    "Mixture": "centres[c,f] frame.mean[f] priors[c]",
+    "Polyline": "vertices[v,_] arcs[v]",
+    "GenerativeTopographicMap": "n_features_in_=f _mixture.centres[c,f] nodes_[c,_]",
+    "PrincipalCurve": "n_features_in_=f _frame.mean[f] _curve.vertices[_,f] _mixture.centres[_,f]",
     "PCA": "n_features_in_=f mean_[f] components_[d,f] _projection[f,d] _units[d]",
     "FastICA": "n_features_in_=f mean_[f] components_[d,f] mixing_[f,d]",
     "KMeans": "n_features_in_=f cluster_centers_[c,f]",
@@ -91,7 +99,7 @@ def _holds(instance: Any, term: str, lengths: dict[str, int]) -> bool:
 
 def _are_offsets(indptr: np.ndarray, n_runs: int, total: int) -> bool:
     is_vector = indptr.shape == (n_runs + 1,) and indptr.dtype.kind == "i"
-    return is_vector and indptr[0] == 0 and indptr[-1] == total and (np.diff(indptr) >= 0).all()
+    return is_vector and (indptr[0], indptr[-1]) == (0, total) and np.diff(indptr).min() >= 0
 
 
 def _atlas_holds(atlas: Any) -> bool:
@@ -118,6 +126,8 @@ def _axes_span_table(chart: Any) -> bool:
 
 
 def _layers_chain(network: Any) -> bool:
+    if not hasattr(network, "coefs_"):  # an unfitted one, as another's parameter
+        return True
     widths = [len(network.coefs_[0]), *map(len, network.intercepts_)]
     return [layer.shape for layer in network.coefs_] == list(pairwise(widths))
 
@@ -141,6 +151,10 @@ _CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "GeodesicChart": _axes_span_table,
     "LogmapChart": _axes_span_table,
     "Atlas": _atlas_holds,
+    "SelfOrganizingMap": lambda som: (
+        not hasattr(som, "prototypes_")
+        or som.prototypes_.shape == (*som.distance_map_.shape, som.n_features_in_)
+    ),
     "MLPClassifier": _layers_chain,
     "MLPRegressor": _layers_chain,
 }

@@ -45,7 +45,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def read_csv(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    return pd.read_csv(path, engine="pyarrow")
 
 
 def test_embed_gives_the_estimators_result_beside_the_labels(run):

@@ -18,11 +18,11 @@ def run(options: Namespace) -> None:
         start = time.perf_counter()
         embedding = Isomap().fit_transform(X)
         seconds = time.perf_counter() - start
-        left, right = figure.add_gridspec(1, 2, width_ratios=(2, 3))
-        before, after = figure.add_subplot(left, projection="3d"), figure.add_subplot(right)
+        panels = figure.add_gridspec(1, 2, width_ratios=(2, 3))
+        before = figure.add_subplot(panels[0], projection="3d", elev=12, azim=-72)
+        after = figure.add_subplot(panels[1])
         for axes, points in ((before, X), (after, embedding)):
             plot.embedding(points, truth[:, 0], ax=axes, cmap="turbo", legend=False)
-        before.view_init(elev=12, azim=-72)
         before.set(title=f"{len(X):,} points on a Swiss roll", xlabel="", ylabel="", zlabel="")
         after.set(title="Unrolled by Isomap", xlabel="", ylabel="")
     tell(f"Unrolled {len(X):,} points in {seconds:.2f} s. The picture is in {options.output}.")

@@ -24,6 +24,11 @@ _MISSING = r"(?i)^([-–—?.]*|na|n/a|n\.a\.|<na>|[+-]?(nan|inf|infinity)|null|
 HEAD_ROWS = 256
 
 
+def is_number(cell: str) -> bool:
+    """Whether a cell is a plain number."""
+    return bool(re.match(_NUMBER, cell))
+
+
 def looks_numeric(cell: str) -> bool:
     """Whether a cell is a number, or could be meant as one."""
     return bool(re.match(_DRESSED_NUMBER, cell)) and not re.match(_DATE, cell)
@@ -108,7 +113,7 @@ class CellSource(Source):
     def _diagnose(self, cell: str) -> str:
         if is_missing(cell):
             return f"{f'{cell!r} is not a number' if cell else 'the cell is empty'}. {FILL_IN}"
-        if not self.options.decimal_comma and re.match(_NUMBER, cell.replace(",", ".", 1)):
+        if not self.options.decimal_comma and is_number(cell.replace(",", ".", 1)):
             return (
                 f"the comma in {cell!r} could mark decimals or thousands. If decimals, pass "
                 "--decimal-comma; if thousands, save the file without them."

@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmanifold.cli.tables.cells import HEAD_ROWS, CellSource
+from fastmanifold.cli.tables.cells import HEAD_ROWS, CellSource, is_number
 from fastmanifold.cli.tables.layout import find_layout
 from fastmanifold.cli.tables.source import BATCH_CELLS, ReadOptions, distinct_names
 
@@ -30,8 +30,8 @@ _READ = f"""
     from read_csv({_DIALECT}, auto_detect=false, delim=$delim, columns=$columns, quote='"',
     escape='"', null_padding=true, nullstr=chr(1))
 """
-# A title misleads the sniffer, so it starts as many of these lines down as the file allows.
-_SNIFF_SKIPS = (16, 4, 1, 0)
+# A title misleads the sniffer and a header guides it, so it is started at each of these lines.
+_SNIFF_SKIPS = (0, 1, 2, 4, 16)
 _LAYOUT_ROWS = 40
 
 
@@ -41,11 +41,8 @@ class DelimitedSource(CellSource):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         super().__init__(path, options)
         self.arguments = {"path": glob.escape(str(path.resolve())), "encoding": options.encoding}
-        self.separator, self.longest = self._sniff()
-        rows = self._first_rows()
-        while any(len(row) > self.longest for row in rows):  # may be cut off
-            self.longest *= 2
-            rows = self._first_rows()
+        readings = [self._first_rows(*guess) for guess in self._sniff().items()]
+        self.separator, self.longest, rows = max(readings, key=lambda r: _number_share(r[2]))
         try:
             self.n_titles, names, self.n_columns = find_layout(rows, options.header)
         except ValueError as error:
@@ -69,8 +66,11 @@ class DelimitedSource(CellSource):
         return [j for j in self.unnamed if not pc.any(_is_filled(self._head[j])).as_py()]
 
     def _kept(self, columns: list[pa.Array], position: int, first_row: int) -> pa.Array:
-        column = pc.utf8_trim_whitespace(columns[position])
-        # A cell that spans lines and holds a whole row's separators has swallowed that row.
+        self._check_closed(columns[position], position, first_row)
+        return pc.utf8_trim_whitespace(columns[position])
+
+    def _check_closed(self, column: pa.Array, position: int, first_row: int) -> None:
+        """A cell that spans lines and holds a whole row's separators has swallowed that row."""
         swallows = pc.and_(
             pc.match_substring_regex(column, r"[\r\n]"),
             pc.greater_equal(pc.count_substring(column, self.separator), self.n_columns - 1),
@@ -78,27 +78,32 @@ class DelimitedSource(CellSource):
         if (row := pc.index(swallows, True).as_py()) >= 0:
             problem = "a quotation mark opens here and takes in the rows below. Close or remove it."
             raise self.cell_error(first_row + row, position, problem)
-        return column
 
-    def _sniff(self) -> tuple[str, int]:
-        """The separator, and about how many cells a row has."""
+    def _sniff(self) -> dict[str, int]:
+        """The likely separators, each with about how many cells it gives a row."""
+        guesses: dict[str, int] = {}
         with self._database() as database:
             for skip in _SNIFF_SKIPS:
                 sniffed = database.execute(_SNIFF, self.arguments | {"skip": skip})
                 [(found, length)] = sniffed.fetchall()
-                if length > 1:
-                    break
-        return self.options.separator or found, length
+                separator = self.options.separator or found
+                guesses[separator] = max(length, guesses.get(separator, 1))
+        return guesses
 
-    def _first_rows(self) -> list[list[str]]:
-        for batch in self._filled_rows(_LAYOUT_ROWS):
-            rows = zip(*(column.to_pylist() for column in batch.columns), strict=True)
-            return [[cell.strip() for cell in row if cell is not None] for row in rows]
+    def _first_rows(self, separator: str, longest: int) -> tuple[str, int, list[list[str]]]:
+        """The separator, a count of cells that none of the first rows exceeds, and those rows."""
+        for batch in self._filled_rows(separator, longest, _LAYOUT_ROWS):
+            if batch.column(longest).null_count < len(batch):
+                return self._first_rows(separator, 2 * longest)
+            padded = zip(*(column.to_pylist() for column in batch.columns), strict=True)
+            rows = [[cell.strip() for cell in row if cell is not None] for row in padded]
+            return separator, longest, rows
         raise self.empty_error()
 
     def _cells(self) -> Iterator[list[pa.Array]]:
         above, first_row = self.n_titles + (self.names is not None), 0
-        for batch in self._filled_rows(max(HEAD_ROWS, BATCH_CELLS // self.longest)):
+        batch_rows = max(HEAD_ROWS, BATCH_CELLS // self.longest)
+        for batch in self._filled_rows(self.separator, self.longest, batch_rows):
             batch, above = batch[above:], max(0, above - len(batch))
             if len(batch):
                 self._check_lengths(batch.columns, first_row)
@@ -110,6 +115,7 @@ class DelimitedSource(CellSource):
         if last.null_count:
             row = pc.index(last.is_null(), True).as_py()
             length = sum(column[row].is_valid for column in columns)
+            self._check_closed(columns[length - 1][row : row + 1], length - 1, first_row + row)
             raise self.cell_error(
                 first_row + row,
                 length,
@@ -125,9 +131,11 @@ class DelimitedSource(CellSource):
                     f"cells that hold a {self.separator!r}, or remove the extra cell.",
                 )
 
-    def _filled_rows(self, batch_rows: int) -> Iterator[pa.RecordBatch]:
-        columns = {f"c{j}": "VARCHAR" for j in range(self.longest + 1)}  # one more shows long rows
-        layout = {"delim": self.separator, "columns": columns}
+    def _filled_rows(
+        self, separator: str, longest: int, batch_rows: int
+    ) -> Iterator[pa.RecordBatch]:
+        columns = {f"c{j}": "VARCHAR" for j in range(longest + 1)}  # one more shows long rows
+        layout = {"delim": separator, "columns": columns}
         with self._database() as database:
             result = database.sql(_READ, params=self.arguments | layout)
             for batch in result.to_arrow_reader(batch_rows):
@@ -159,3 +167,8 @@ class DelimitedSource(CellSource):
 
 def _is_filled(column: pa.Array) -> pa.Array:
     return pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False)
+
+
+def _number_share(rows: list[list[str]]) -> float:
+    cells = [cell for row in rows for cell in row]
+    return sum(is_number(cell.replace(",", ".", 1)) for cell in cells) / len(cells)
