@@ -1,8 +1,9 @@
 """Checks on what users pass in, with errors that name the cause and the remedy."""
 
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -45,6 +46,34 @@ def random_generator(random_state: Seed) -> np.random.Generator:
     return np.random.default_rng(check_integer("random_state", random_state, 0))
 
 
+def is_dask(X: Any) -> bool:
+    """Whether X is a lazy Dask collection. Asking does not import Dask."""
+    if not hasattr(X, "__dask_graph__"):
+        return False
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(X)
+
+
+def is_remote(table: Any) -> bool:
+    """Whether a table stands for rows that stay on Dask's workers."""
+    return hasattr(table, "is_remote")
+
+
+def refuse_dask(subject: str, name: str = "X") -> NoReturn:
+    raise ValueError(
+        f"{subject} cannot run on a Dask array, and will not collect one. Use a sample from "
+        "fastmanifold.distributed.sampling.sample_rows (a model fitted on it can transform all "
+        f"rows), or pass {name}.compute() if it fits in memory. Isomap, LocallyLinearEmbedding, "
+        "SpectralEmbedding, DiffusionMap, PCA, the regressions and the networks fit on a Dask X."
+    )
+
+
+def check_in_memory(name: str, value: Any) -> Any:
+    """Return `value` unless NumPy would have to collect it from Dask."""
+    if is_dask(value):
+        raise ValueError(f"{name} cannot be a Dask array here. Pass {name}.compute().")
+    return value
+
+
 def as_table(
     X: Any, *, estimator: Any = None, reset: bool = True, min_rows: int = 1, name: str = "X",
     accept_sparse: bool = True, allow_nan: bool = False,
@@ -76,6 +105,11 @@ def _convert(
 ) -> Any:
     from sklearn.utils.validation import check_array, validate_data
 
+    if is_dask(X):
+        refuse_dask(
+            "This function" if estimator is None else f"This use of {type(estimator).__name__}",
+            name,
+        )
     if np.ma.is_masked(X):
         X = X.astype(np.float64).filled(np.nan)
     options = {

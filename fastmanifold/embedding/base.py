@@ -9,17 +9,25 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastmanifold.distributed.dispatch import Blockwise
 from fastmanifold.embedding.local_map import LocalMap
 from fastmanifold.neighbors.dense import DensePoints
 from fastmanifold.neighbors.metrics import EUCLIDEAN
 from fastmanifold.runtime.threads import running
-from fastmanifold.validation import as_table, check_integer
+from fastmanifold.validation import (
+    as_table,
+    check_in_memory,
+    check_integer,
+    is_dask,
+    is_remote,
+    refuse_dask,
+)
 
 # A model that needs its training rows copies up to this many bytes, and refers to larger arrays.
 MAX_COPIED_BYTES = 2**27
 
 
-class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+class Embedder(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """A subclass has `n_jobs` and `verbose` parameters, and supplies `_fit` and `_transform`.
 
     Both receive a table from `validation.as_table`, checked as the estimator's tags allow. For the
@@ -39,6 +47,20 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
     def _transform(self, table: Any) -> np.ndarray:
         """Embed new rows."""
 
+    def _check_distributed(self) -> None:
+        """Refuse a Dask array, unless `_fit` can take a `RemoteTable`."""
+        refuse_dask(f"{type(self).__name__}.fit")
+
+    def _training_table(self, X: Any, y: Any) -> Any:
+        if not is_dask(X):
+            if is_dask(y) and self.__sklearn_tags__().target_tags.required:
+                check_in_memory("y", y)
+            return as_table(X, estimator=self, min_rows=2, **self._accepts)
+        from fastmanifold.distributed.table import RemoteTable
+
+        self._check_distributed()
+        return RemoteTable(X, self, min_rows=2)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Compute the embedding of X. If that fails, an earlier fit is left as it was."""
         before = dict(vars(self))
@@ -47,9 +69,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
                 tags = self.__sklearn_tags__().input_tags
                 self._accepts = {"accept_sparse": tags.sparse, "allow_nan": tags.allow_nan}
                 self._inverse = None
-                self.embedding_ = self._fit(
-                    as_table(X, estimator=self, min_rows=2, **self._accepts), y
-                )
+                self.embedding_ = self._fit(self._training_table(X, y), y)
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
@@ -117,7 +137,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
                 raise ValueError(
                     f"Row {end} is out of range: the model was fitted on {n_rows} rows."
                 )
-            return self.embedding_[int(end)]
+            return np.asarray(self.embedding_[int(end)])
+        check_in_memory("end", end)
         point = np.ravel(end.toarray() if sparse.issparse(end) else end)
         if len(point) not in (width, self.n_features_in_):
             raise ValueError(
@@ -139,7 +160,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator,
 
 def retained(table: Any) -> Any:
     """The table as a model should keep it: safe from later edits unless it is too large to copy."""
-    if sparse.issparse(table) or table.nbytes > MAX_COPIED_BYTES:  # sparse tables are copies
+    # Sparse tables are copies already.
+    if sparse.issparse(table) or is_remote(table) or table.nbytes > MAX_COPIED_BYTES:
         return table
     copy = table.copy()
     copy.flags.writeable = False

@@ -21,13 +21,17 @@ from fastmanifold.validation import (
     check_choice,
     check_integer,
     check_number,
+    is_remote,
     random_generator,
+    refuse_dask,
 )
 
 # With more components than this, `verbose` reports them together.
 _REPORTED_PIECES = 3
 # "auto" doubles the neighbours, up to this many, while they leave the embedding undetermined.
 _MAX_AUTO_NEIGHBORS = 100
+# The methods that need the rows only for their neighbours and local weights.
+_DISTRIBUTED = ("Isomap", "LocallyLinearEmbedding", "SpectralEmbedding", "DiffusionMap")
 
 _SHARED_DOCS = {
     "graph parameters": """n_neighbors : int or "auto"
@@ -104,10 +108,30 @@ class GraphEmbedder(Embedder):
         """Find the pieces to embed."""
         return survey(space, rule, rng)
 
+    def _check_distributed(self) -> None:
+        ours = next(c for c in type(self).__mro__ if c.__module__.startswith("fastmanifold."))
+        if ours.__name__ not in _DISTRIBUTED:
+            super()._check_distributed()
+        if getattr(self, "n_farthest", 0):
+            refuse_dask("A fit with n_farthest")
+
+    def _space(self, table: Any) -> Space:
+        metric = resolve_metric(self.metric, self.p)
+        if not is_remote(table):
+            return make_space(table, metric)
+        from fastmanifold.distributed.space import RemoteSpace
+
+        return RemoteSpace(table, metric)
+
+    @property
+    def _searches_cluster(self) -> bool:
+        """Whether the training rows are on Dask's workers."""
+        return hasattr(self, "_atlas") and is_remote(self._atlas.index.space.table)
+
     def _fit(self, table: Any, y: Any) -> np.ndarray:
         rule, rng = self._graph_rule(), random_generator(self.random_state)
         table = retained(table)
-        space = make_space(table, resolve_metric(self.metric, self.p))
+        space = self._space(table)
         while True:
             try:
                 found, charts = self._chart(space, y, rule, rng)

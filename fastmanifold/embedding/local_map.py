@@ -14,6 +14,7 @@ from fastmanifold.neighbors.survey import DEFAULT_NEIGHBORS
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+from fastmanifold.validation import is_remote
 
 # New rows are mapped this many at a time, which bounds the memory beyond the result.
 _BATCH_ROWS = 2**15
@@ -95,6 +96,8 @@ def within_nearest_group(patches: Neighborhoods, groups: np.ndarray) -> Neighbor
 def blend(patches: Neighborhoods, weights: np.ndarray, targets: Any) -> np.ndarray:
     """For each query, the weighted sum of its neighbours' rows of `targets`."""
     shape = (len(patches.indptr) - 1, targets.shape[1])
+    if is_remote(targets):
+        return targets.blend(patches, weights)
     if sparse.issparse(targets):
         entries = (weights, patches.indices, patches.indptr)
         return (sparse.csr_array(entries, (shape[0], targets.shape[0])) @ targets).toarray()

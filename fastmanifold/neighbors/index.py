@@ -1,6 +1,7 @@
 """What every kind of input, and every search over it, offers the later stages."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -58,6 +59,13 @@ class Neighborhoods(NamedTuple):
         return type(self)(offsets(keep)[self.indptr], self.indices[keep], self.distances[keep])
 
 
+class PatchRows(NamedTuple):
+    """Results by query: query q's are `values[indptr[q] : indptr[q + 1]]`, in float64."""
+
+    indptr: np.ndarray
+    values: np.ndarray
+
+
 def offsets(sizes: np.ndarray) -> np.ndarray:
     """Where each of these runs starts when they are laid end to end, then the total."""
     starts = np.zeros(len(sizes) + 1, np.int64)
@@ -107,6 +115,17 @@ class Space(ABC):
 
         k is the size of the largest patch, and smaller patches are padded with zeros.
         """
+
+    def solve_patches(
+        self, solve: Callable[..., None], queries: "Space", patches: Neighborhoods,
+        *results: PatchRows,
+    ) -> None:  # fmt: skip
+        """Have `solve(space, queries, patches, *results)` fill in the results where the rows are.
+
+        That may be in other processes, some queries at a time and with results that start at zero,
+        so `solve` must refer to nothing large.
+        """
+        solve(self, queries, patches, *results)
 
 
 class Index(ABC):
