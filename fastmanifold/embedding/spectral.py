@@ -1,5 +1,8 @@
 """Laplacian eigenmaps (Belkin and Niyogi 2003)."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -9,13 +12,19 @@ from fastmanifold.embedding.local_map import blend
 from fastmanifold.linalg.laplacian import laplacian_eigenpairs
 from fastmanifold.linalg.lowest import EIGEN_SOLVERS
 from fastmanifold.linalg.symmetric import SymmetricMatrix
-from fastmanifold.neighbors.affinity import AFFINITIES, Affinity
+from fastmanifold.neighbors.affinity import AFFINITIES, Affinity, weights_as_lengths
 from fastmanifold.neighbors.index import Neighborhoods, Space
-from fastmanifold.neighbors.survey import Piece
+from fastmanifold.neighbors.metrics import resolve_metric
+from fastmanifold.neighbors.precomputed import GivenDistances, check_square
+from fastmanifold.neighbors.survey import GraphRule, Piece
+from fastmanifold.runtime import memory
 from fastmanifold.validation import Seed, check_choice, check_number
 
 # Nyström's rule divides by 1 - λ, which nears zero on tiny, almost complete graphs.
 _MIN_DIVISOR = 0.25
+# These affinities use every pair that has a weight, which a radius beyond all distances finds.
+_ON_ALL_PAIRS, _EVERYWHERE = ("rbf", "precomputed"), 1e150
+_BYTES_PER_PAIR = 80
 
 
 class SpectralEmbedding(GraphEmbedder):
@@ -23,12 +32,14 @@ class SpectralEmbedding(GraphEmbedder):
 
     Parameters
     ----------
-    affinity : {"nearest_neighbors", "binary", "heat"}
-        An edge weighs 1 if mutual and ½ otherwise, as in scikit-learn; always 1; or
-        exp(-gamma · length²).
+    affinity : {"nearest_neighbors", "binary", "heat", "rbf", "precomputed"}
+        On the neighbour graph an edge weighs 1 if mutual and ½ otherwise, as in scikit-learn;
+        always 1; or exp(-gamma · length²). "rbf" is the last between all pairs, in quadratic
+        memory. With "precomputed", X is the matrix of weights, dense or sparse.
     gamma : float, optional
         For "heat". By default each edge takes one over the squared neighbourhood radius at the
-        wider of its ends, which suits any scale and any density.
+        wider of its ends, which suits any scale and any density. For "rbf" the default is one
+        over the median squared distance.
     eigen_solver : {"auto", "cholesky", "dense"}
         "auto" takes the cheapest route that converges; scikit-learn's other names mean the same.
     {symmetrize}
@@ -86,8 +97,41 @@ class SpectralEmbedding(GraphEmbedder):
         values, vectors = laplacian_eigenpairs(weights, self.n_components, self.eigen_solver)
         return SpectralChart(affinity, weights, values, vectors)
 
+    def _graph_rule(self) -> GraphRule:
+        rule = super()._graph_rule()
+        if self.affinity in _ON_ALL_PAIRS:
+            return replace(rule, n_neighbors=None, radius=_EVERYWHERE)
+        return rule
+
+    def _space(self, table: Any) -> Space:
+        if self.affinity in _ON_ALL_PAIRS:
+            n_pairs = table.size if self.affinity == "precomputed" else table.shape[0] ** 2
+            purpose = f"affinity={self.affinity!r} on {table.shape[0]:,} rows"
+            memory.require(_BYTES_PER_PAIR * n_pairs, purpose, "Use affinity='heat'.")
+        if self.affinity != "precomputed":
+            return super()._space(table)
+        check_square(table, "affinity")
+        given, symmetric = weights_as_lengths(table), weights_as_lengths(table / 2 + table.T / 2)
+        return GivenDistances(symmetric, resolve_metric("precomputed")).known_by(given)
+
+    def _transform(self, table: Any) -> np.ndarray:
+        is_given = self.affinity == "precomputed"
+        return super()._transform(weights_as_lengths(table) if is_given else table)
+
+    def _learn_inverse(self, *arguments: Any, **options: Any) -> None:
+        if self.affinity != "precomputed":
+            super()._learn_inverse(*arguments, **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.affinity == "precomputed":
+            tags.input_tags.pairwise = tags.input_tags.positive_only = True
+        return tags
+
     def _check_parameters(self) -> None:
-        check_choice("affinity", self.affinity, AFFINITIES)
+        if self.affinity == "precomputed_nearest_neighbors":
+            raise ValueError("To pass distances, use metric='precomputed' and leave affinity out.")
+        check_choice("affinity", self.affinity, AFFINITIES + _ON_ALL_PAIRS)
         check_choice("eigen_solver", self.eigen_solver, EIGEN_SOLVERS)
         if self.gamma is not None:
             check_number("gamma", self.gamma, strict=True)

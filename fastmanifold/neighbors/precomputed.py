@@ -34,11 +34,7 @@ class GivenDistances(Space):
 
     @classmethod
     def of_training_rows(cls, table: Any, metric: Metric) -> "GivenDistances":
-        if table.shape[0] != table.shape[1]:
-            raise ValueError(
-                f"metric='precomputed' needs a square matrix of distances; X has shape "
-                f"{table.shape}. For rows of features, use another metric."
-            )
+        check_square(table, "metric")
         space = cls(table, metric)
         diagonal = table.diagonal()
         if diagonal.any() and diagonal.max() > _DIAGONAL_TOLERANCE * table.max():
@@ -46,8 +42,12 @@ class GivenDistances(Space):
                 f"The precomputed distance from row {diagonal.argmax()} to itself is "
                 f"{diagonal.max():g}, not 0. Pass distances, not similarities."
             )
-        space.identity, space.hashes = space.rows, _hash_rows(table)
-        return space
+        return space.known_by(table)
+
+    def known_by(self, table: Any) -> "GivenDistances":
+        """Make these the training rows, to be recognised when they come back as in `table`."""
+        self.identity, self.hashes = self.rows, _hash_rows(table)
+        return self
 
     @property
     def knows_all_pairs(self) -> bool:
@@ -108,6 +108,14 @@ class GivenIndex(Index):
             _rank_entries(*entries, queries.identity[rows], ids, part)
 
         parallel_for(search, len(queries), rows_per_chunk(table.size / table.shape[0]))
+
+
+def check_square(table: Any, parameter: str) -> None:
+    if table.shape[0] != table.shape[1]:
+        raise ValueError(
+            f"{parameter}='precomputed' needs a square matrix; X has shape {table.shape}. For rows "
+            f"of features, use another {parameter}."
+        )
 
 
 def _hash_rows(table: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 from sklearn import manifold
@@ -109,3 +110,29 @@ def test_a_pipeline_is_tuned_in_parallel():
         pipeline, {"isomap__n_neighbors": [8, 15]}, cv=2, n_jobs=2, error_score="raise"
     )
     assert search.fit(X, y).best_score_ > 0.9
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_weights_between_all_pairs_agree_with_scikit_learn(form):
+    X = ROLL[:300]
+    expected = manifold.SpectralEmbedding(affinity="rbf", gamma=0.05, random_state=0).fit_transform(
+        X
+    )
+    computed = SpectralEmbedding(affinity="rbf", gamma=0.05).fit(X)
+    weights, new = (form(np.exp(-0.05 * cdist(rows, X, "sqeuclidean"))) for rows in (X, NEW))
+    given = SpectralEmbedding(affinity="precomputed").fit(weights)
+    assert_same_axes(computed.embedding_, expected)
+    assert_close(given.embedding_, computed.embedding_)
+    assert_close(given.transform(new), computed.transform(NEW))
+    np.testing.assert_array_equal(given.transform(weights), given.embedding_)
+    with pytest.raises(ValueError, match="no features"):
+        given.inverse_transform(given.embedding_)
+    with pytest.raises(ValueError, match="affinity at row 0, column 0 is -1"):
+        given.fit(-weights)
+
+
+def test_the_default_rbf_width_follows_the_data():
+    small, large = (
+        SpectralEmbedding(affinity="rbf").fit_transform(ROLL[:200] * s) for s in (1e-9, 1e9)
+    )
+    assert_close(small, large)
