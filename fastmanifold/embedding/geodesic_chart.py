@@ -72,9 +72,8 @@ class GeodesicChart(Chart):
         """‖K - Y Yᵀ‖² for the implied inner products K; scaled up from the landmarks' columns."""
         table, points = self.table, self.coordinates / self.unit
         n, count = len(points), len(table.sources)
-        row_means = (
-            sum(table.for_each_tile(lambda d, _: np.square(d, dtype=float).sum(axis=1))) / count
-        )
+        row_sums = table.for_each_tile(lambda lengths, _: np.square(lengths, dtype=float).sum(1))
+        row_means = np.sum(row_sums, axis=0) / count
         centred = points[table.sources] - points[table.sources].mean(axis=0)
 
         def add_up(lengths: np.ndarray, span: slice) -> float:

@@ -116,7 +116,7 @@ def _sweep(
             is_shorter, place = lanes_below(offered, held) != 0, rank[other]
             is_stale[place] |= is_shorter
             lowest = min(lowest, place if is_shorter else lowest)
-    first = np.int64(lowest)
+    first = int(lowest)
     while first < end and not is_stale[first]:
         first += 1
     return first

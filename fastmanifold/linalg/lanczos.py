@@ -66,7 +66,7 @@ class Lanczos:
         return project_out(self._apply(project_out(vector.ravel(), known)), known)
 
     def _start(self, known: np.ndarray) -> np.ndarray:
-        return project_out(self._rng.random(known.shape[1]) - 0.5, known)
+        return project_out(self._rng.uniform(-0.5, 0.5, known.shape[1:]), known)
 
     def _converge(self, count: int, known: np.ndarray) -> Eigenpairs:
         n = known.shape[1]

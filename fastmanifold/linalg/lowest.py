@@ -187,7 +187,7 @@ def _refine(
         # Residuals alone may be small enough; if not, one solve measures all the errors together.
         if (
             max(map(np.linalg.norm, left)) <= _ACCURACY * next_value
-            or np.linalg.norm(project_out(factor.solve(sum(left)), settled)) <= _ACCURACY
+            or np.linalg.norm(project_out(factor.solve(np.sum(left, axis=0)), settled)) <= _ACCURACY
         ):
             return Eigenpairs(np.maximum(values, 0), best.T)
         errors = [project_out(factor.solve(residual), settled) for residual in left]

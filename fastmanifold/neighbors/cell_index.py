@@ -5,6 +5,7 @@ neighbours of a sample show the smallest count that reaches the promised recall.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class CellIndex(Index):
         """Lay the rows out in tiles, cell by cell."""
         n_rows, n_cells = len(sketches), len(self.centres)
         bounds = offsets(np.bincount(self.cell_of, minlength=n_cells))
-        starts = [np.arange(*bounds[cell : cell + 2], TILE_ROWS) for cell in range(n_cells)]
+        starts = [np.arange(start, stop, TILE_ROWS) for start, stop in pairwise(bounds.tolist())]
         self.first_tile = offsets(np.array([len(cell) for cell in starts]))
         ids = np.argsort(self.cell_of, kind="stable").astype(np.int32)
         self.tiles = make_tiles(self.space, sketches, ids, np.concatenate([*starts, [n_rows]]))

@@ -151,7 +151,7 @@ def _select(keys: np.ndarray, members: np.ndarray, rank: int) -> None:
 @inline
 def _partition(
     keys: np.ndarray, members: np.ndarray, start: int, stop: int, pivot: float, or_equal: bool
-) -> int:
+) -> np.int64:
     """Move the keys below the pivot to the front, without a branch to mispredict."""
     split = np.uint64(start)
     for i in range(np.uint64(start), np.uint64(stop)):

@@ -70,7 +70,7 @@ def squared_norm(a: np.ndarray, b: np.ndarray, power: float) -> float:
         for j in range(a.size):
             summed += abs(np.float64(a[j]) - np.float64(b[j]))
         return summed * summed
-    bits = 0
+    bits = np.int64(0)
     for j in range(a.size):  # magnitudes sort as their bits do, and integer maxima vectorise
         bits = max(bits, np.float64(abs(np.float64(a[j]) - np.float64(b[j]))).view(np.int64))
     largest = np.int64(bits).view(np.float64)
