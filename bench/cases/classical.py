@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
+from sklearn.metrics import euclidean_distances
 
 import fastmanifold
 from bench.data import count, fashion_mnist, roll
@@ -27,7 +28,7 @@ _SCIKIT_LEARN_MODULES = {
     "ClassicalMDS": "manifold",
     "MDS": "manifold",
 }
-# Stress and the maps' errors are measured on at most this many rows.
+# Stress is measured on at most this many rows.
 _SCORED_ROWS = 5000
 _SOM_SIDE = 20
 
@@ -67,7 +68,7 @@ def order(along: np.ndarray, X: Any, truth: np.ndarray) -> dict[str, float]:
 
 
 def map_errors(prototypes: np.ndarray, X: np.ndarray, truth: Any) -> dict[str, float]:
-    distances = cdist(X[:_SCORED_ROWS], prototypes.reshape(-1, X.shape[1]))
+    distances = euclidean_distances(X.astype(np.float64), prototypes.reshape(-1, X.shape[1]))
     steps = np.diff(np.divmod(distances.argsort(axis=1)[:, :2], _SOM_SIDE))
     return {
         "quantisation error": distances.min(axis=1).mean(),
@@ -272,7 +273,7 @@ CASES = [
         )
         for data in (roll(100_000), fashion_mnist(20_000))
         for peer, run, width, target in (
-            ("Somoclu", _somoclu, 0.6, 2),
+            ("Somoclu", _somoclu, 0.65, 2),
             ("MiniSom", _minisom, 0.4, 20),
         )
     ),

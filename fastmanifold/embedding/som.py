@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.interpolate import RegularGridInterpolator
 
 from fastmanifold.embedding.base import Embedder
 from fastmanifold.embedding.frame import Frame
 from fastmanifold.embedding.grid import grid_shape, on_principal_plane, require_room
-from fastmanifold.linalg.row_blocks import dense, map_rows, sum_over_rows
+from fastmanifold.linalg.row_blocks import map_rows, sum_over_rows, sums_by_label
 from fastmanifold.neighbors.centroids import chunk_rows, distances_to, nearest_centres
 from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.threads import running
@@ -68,7 +67,7 @@ class SelfOrganizingMap(Embedder):
         grid_size: int | tuple[int, ...] = 20,
         n_epochs: int = 20,
         initial_width: float | None = None,
-        final_width: float = 0.6,
+        final_width: float = 0.65,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: bool = False,
@@ -105,12 +104,8 @@ class SelfOrganizingMap(Embedder):
             return self._transform(table)
 
     def _transform(self, table: Any) -> np.ndarray:
-        shape, flat = self.distance_map_.shape, _flat(self.prototypes_)
-
-        def apply(block: Any) -> np.ndarray:
-            return np.transpose(np.unravel_index(nearest_centres(_real(block), flat), shape))
-
-        return map_rows(apply, chunk_rows(table, len(flat)), table, len(shape))
+        winners = _winners(table, _flat(self.prototypes_))
+        return np.stack(np.unravel_index(winners, self.distance_map_.shape), 1, dtype=np.float64)
 
     def _inverse_transform(self, points: np.ndarray) -> np.ndarray:
         shape = np.array(self.distance_map_.shape)
@@ -162,17 +157,10 @@ class SelfOrganizingMap(Embedder):
 def batch_update(table: Any, prototypes: np.ndarray, width: float) -> np.ndarray:
     """Move each prototype to the rows' mean, weighted by how near on the grid their winners are."""
     flat = _flat(prototypes)
-
-    def statistic(block: Any) -> np.ndarray:
-        points = _real(block)
-        winners, n_rows = nearest_centres(points, flat), block.shape[0]
-        members = sparse.csc_array(
-            (np.ones(n_rows), winners, np.arange(n_rows + 1)), (len(flat), n_rows)
-        )
-        return np.c_[dense(members @ points), np.bincount(winners, minlength=len(flat))]
-
-    rows = max(chunk_rows(table, len(flat)), 2 * len(flat))
-    sums = sum_over_rows(statistic, rows, table).reshape(*prototypes.shape[:-1], -1)
+    winners, sums = _winners(table, flat), np.empty((len(flat), flat.shape[1] + 1))
+    sums[:, :-1] = sums_by_label(table, winners, len(flat), np.zeros(flat.shape[1]))
+    sums[:, -1] = np.bincount(winners, minlength=len(flat))
+    sums = sums.reshape(*prototypes.shape[:-1], -1)
     for axis, size in enumerate(prototypes.shape[:-1]):  # a Gaussian is a product over the axes
         steps = np.arange(size)
         nearness = np.exp(-(((steps[:, None] - steps) / width) ** 2) / 2)
@@ -183,6 +171,16 @@ def batch_update(table: Any, prototypes: np.ndarray, width: float) -> np.ndarray
     return np.divide(
         sums[..., :-1], sums[..., -1:], out=prototypes.copy(), where=sums[..., -1:] > 0
     )
+
+
+def _winners(table: Any, flat: np.ndarray) -> np.ndarray:
+    if table.dtype.kind == "f":
+        return nearest_centres(table, flat)
+
+    def apply(block: np.ndarray) -> np.ndarray:
+        return nearest_centres(_real(block), flat)[:, None]
+
+    return map_rows(apply, 4 * chunk_rows(table, len(flat)), table, 1, np.int32)[:, 0]
 
 
 def _flat(prototypes: np.ndarray) -> np.ndarray:

@@ -32,12 +32,12 @@ class Pairs:
         self.space, self.weights, self.power = space, weights, power
         self.starts = np.arange(0, len(space), _STRIP_ROWS)
         n_kept = np.sqrt(KEPT_BYTES / (4 if weights is None else 8))
-        self._kept = parallel_map(self.measure, self.starts[self.starts < n_kept].tolist())
+        self._kept = parallel_map(self._measure, self.starts[self.starts < n_kept].tolist())
         self.size, self.tree = self._summarise()
 
     def strip(self, start: int) -> Strip:
         number = start // _STRIP_ROWS
-        return self._kept[number] if number < len(self._kept) else self.measure(start)
+        return self._kept[number] if number < len(self._kept) else self._measure(start)
 
     def stress(self, coordinates: np.ndarray) -> tuple[float, np.ndarray]:
         """The stress, and half its gradient, for coordinates with one axis per row."""
@@ -72,22 +72,24 @@ class Pairs:
         if size == 0:
             raise ValueError("All rows are equal, or no distance is known. Pass rows that differ.")
         # What a row's weights would total if each were the median one, judged by the last rows.
-        last = pair_weights(self.measure(max(0, n - _STRIP_ROWS)), self.power)
+        last = pair_weights(self._measure(max(0, n - _STRIP_ROWS)), self.power)
         ordinary = np.median(last[last > 0]) * np.mean(last > 0) * n if last.any() else size
         rest = np.where(totals > 0, np.minimum(totals, _WEIGHT_RANGE * ordinary), ordinary)
         return float(size), _factor(parents, heaviest / size, rest / size)
 
-    def measure(self, start: int, *, whole_rows: bool = False) -> Strip:
-        """Compute a strip, as far as its last row's column or to the end."""
-        rows = slice(start, min(start + _STRIP_ROWS, len(self.space)))
-        columns = slice(None if whole_rows else rows.stop)
+    def _measure(self, start: int) -> Strip:
+        stop = min(start + _STRIP_ROWS, len(self.space))
+        return self.between(np.arange(start, stop), np.arange(stop))._replace(start=start)
+
+    def between(self, rows: np.ndarray, columns: np.ndarray) -> Strip:
+        """The dissimilarities and given weights of some rows against some others."""
         own, others = self.space.subset(rows), self.space.subset(columns)
         targets = distances_between(own, others)
         if self.space.metric.name == "precomputed" and np.isnan(targets).any():
             np.fmax(targets, distances_between(others, own).T, out=targets)
         if self.weights is None:
-            return Strip(start, targets, np.empty((len(targets), 0)))
-        return Strip(start, targets, np.array(self.weights[rows, columns], np.float64))
+            return Strip(0, targets, np.empty((len(targets), 0)))
+        return Strip(0, targets, np.array(self.weights[rows][:, columns], np.float64, order="C"))
 
 
 class Tree(NamedTuple):

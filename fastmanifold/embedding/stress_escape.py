@@ -1,20 +1,18 @@
 """Out of the commonest local minima of stress: single points held on the wrong side of the rest."""
 
-from functools import partial
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastmanifold.embedding.stress import pair_weights, settle
 from fastmanifold.embedding.stress_descent import Descent, Pairs, descend
-from fastmanifold.runtime.threads import parallel_map
+from fastmanifold.linalg.row_blocks import map_rows
 
-# Every point is tried at the places of this many others...
-_PLACES = 48
-# ...that are at least this far away, in standard deviations of the embedding...
+# Every point is tried at the places of this many others, judged by its pairs with this many...
+_PLACES, _JUDGES = 48, 384
+# ...if they are at least this far away, in standard deviations of the embedding...
 _REMOTE = 0.7
-# ...and the most promising few of each strip are let settle there.
-_SETTLED_PER_STRIP = 4
+# ...and this many of the most promising are let settle there, against all their pairs.
+_SETTLED = 64
 # Later rounds find almost nothing.
 _ROUNDS = 3
 
@@ -26,34 +24,62 @@ def descend_and_escape(pairs: Pairs, start: np.ndarray, eps: float, max_iter: in
         if not best.has_converged or best.n_steps == 0:
             break
         points = np.ascontiguousarray(best.embedding)
-        places = points[rng.permutation(len(points))[:_PLACES]]
-        relocate = partial(_relocate, pairs, points, places, cdist(points, places))
-        moved, gains = zip(*parallel_map(relocate, pairs.starts.tolist()), strict=True)
-        if sum(gains) <= eps * best.stress * pairs.size:
+        rows, trials = _promising_moves(pairs, points, rng)
+        moves = _settled(pairs, points, rows, trials)
+        helps = moves[:, -1] > 0
+        if moves[helps, -1].sum() <= eps * best.stress * pairs.size:
             break
-        found = descend(pairs, np.concatenate(moved), eps, max_iter - best.n_steps)
+        moved = points.copy()
+        moved[rows[helps]] = moves[helps, :-1]
+        found = descend(pairs, moved, eps, max_iter - best.n_steps)
         if not (found.has_converged and found.stress < best.stress):
             break
         best = found._replace(n_steps=best.n_steps + found.n_steps)
     return best
 
 
-def _relocate(
-    pairs: Pairs, points: np.ndarray, places: np.ndarray, gaps: np.ndarray, start: int
-) -> tuple[np.ndarray, float]:
-    """Better positions for one strip's points, the others staying still; and the stress saved."""
-    strip = pairs.measure(start, whole_rows=True)
-    rows, targets = slice(start, start + len(strip.targets)), strip.targets
+def _promising_moves(
+    pairs: Pairs, points: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that would lose least by a move to some remote place, and those places."""
+    shuffled = rng.permutation(len(points))
+    places, judges = points[shuffled[:_PLACES]], np.sort(shuffled[:_JUDGES])
+    gaps, remote = cdist(points[judges], places), _REMOTE * points.std()
+
+    def best_places(rows: np.ndarray) -> np.ndarray:
+        targets, weights, now = _own_pairs(pairs, points, rows, judges)
+        pulled = weights * targets
+        there = weights @ gaps**2 - 2 * pulled @ gaps + np.vecdot(pulled, targets)[:, None]
+        there[cdist(points[rows], places) < remote] = np.inf
+        return np.c_[now / there.min(axis=1).clip(min=1e-16 * pairs.size), there.argmin(axis=1)]
+
+    promise, place = map_rows(best_places, 128, np.arange(len(points)), 2).T
+    rows = np.argsort(-promise, kind="stable")[:_SETTLED]
+    return rows, places[place[rows].astype(int)]
+
+
+def _settled(pairs: Pairs, points: np.ndarray, rows: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Where each row settles from its trial place, the others staying still; then its gain."""
+    coordinates, everyone = points.T.copy(), np.arange(len(points))
+
+    def apply(some: np.ndarray) -> np.ndarray:
+        (targets, weights, now), moving = (
+            _own_pairs(pairs, points, rows[some], everyone),
+            trials[some],
+        )
+        gains = now - settle(targets, weights, coordinates, moving)
+        return np.c_[moving, gains]
+
+    return map_rows(apply, 16, np.arange(len(rows)), points.shape[1] + 1)
+
+
+def _own_pairs(
+    pairs: Pairs, points: np.ndarray, rows: np.ndarray, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some rows' dissimilarities and weights against others, and each one's stress."""
+    strip = pairs.between(rows, others)
     weights = pair_weights(strip, pairs.power)
-    np.fill_diagonal(weights[:, rows], 0)
-    np.fmax(targets, 0, out=targets)  # unknown ones have no weight
-    misses = cdist(points[rows], points) - targets
-    now, pulled = np.vecdot(weights * misses, misses), weights * targets
-    there = weights @ gaps**2 - 2 * pulled @ gaps + np.vecdot(pulled, targets)[:, None]
-    there[gaps[rows] < _REMOTE * points.std()] = np.inf
-    chosen = np.argsort(-now / there.min(axis=1).clip(min=1e-16 * pairs.size))[:_SETTLED_PER_STRIP]
-    trials = places[there[chosen].argmin(axis=1)]
-    gains = now[chosen] - settle(targets[chosen], weights[chosen], points.T.copy(), trials)
-    moved = points[rows].copy()
-    moved[chosen[gains > 0]] = trials[gains > 0]
-    return moved, float(gains[gains > 0].sum())
+    weights[rows[:, None] == others] = 0
+    targets = np.fmax(strip.targets, 0)  # unknown ones have no weight
+    misses = cdist(points[rows], points[others]) - targets
+    return targets, weights, np.vecdot(weights * misses, misses)

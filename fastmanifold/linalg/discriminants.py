@@ -3,10 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fastmanifold.linalg.principal_axes import leading_signs, sum_of_moments
-from fastmanifold.linalg.row_blocks import cached_rows, dense, shifted, sum_over_rows, typical_row
+from fastmanifold.linalg.row_blocks import dense, sums_by_label, typical_row
 from fastmanifold.runtime import memory
 
 # A spread below this share of a column's own size is the rounding of its class means.
@@ -41,14 +40,7 @@ class Discriminants(NamedTuple):
 def class_means(table: Any, labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The mean row of each class, for labels that count from 0."""
     origin = typical_row(table)
-
-    def statistic(block: Any, classes: np.ndarray) -> np.ndarray:
-        entries = (np.ones(len(classes)), classes, np.arange(len(classes) + 1))
-        members = sparse.csc_array(entries, shape=(len(counts), len(classes)))
-        return dense(members @ shifted(block, origin))
-
-    rows = max(4 * cached_rows(table.shape[1]), len(counts))
-    return origin + sum_over_rows(statistic, rows, table, labels) / counts[:, None]
+    return origin + sums_by_label(table, labels, len(counts), origin) / counts[:, None]
 
 
 def within_classes(table: Any, labels: np.ndarray, means: np.ndarray, standardise: bool) -> Within:

@@ -41,6 +41,18 @@ def sum_over_rows(statistic: Callable[..., Any], block_rows: int, *tables: Any) 
     return total
 
 
+def sums_by_label(table: Any, labels: np.ndarray, n_labels: int, origin: np.ndarray) -> np.ndarray:
+    """The sum of the rows with each label, less `origin`, for labels that count from 0."""
+
+    def statistic(block: Any, own: np.ndarray) -> np.ndarray:
+        entries = (np.ones(len(own)), own, np.arange(len(own) + 1))
+        return dense(sparse.csc_array(entries, (n_labels, len(own))) @ shifted(block, origin))
+
+    return sum_over_rows(
+        statistic, max(4 * cached_rows(table.shape[1]), 2 * n_labels), table, labels
+    )
+
+
 def map_rows(
     apply: Callable[[Any], Any], block_rows: int, table: Any, width: int, dtype: DTypeLike = float
 ) -> np.ndarray:

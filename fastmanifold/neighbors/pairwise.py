@@ -48,7 +48,9 @@ def all_distances(space: Space) -> np.ndarray:
 
 def _given_entries(table: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Some rows and columns of a matrix as float64; a sparse matrix's zeros become NaN."""
-    block = table[_as_slice(rows)][:, _as_slice(columns)]
+    down, across = _as_slice(rows), _as_slice(columns)
+    is_scattered = not isinstance(down, slice) and not isinstance(across, slice)
+    block = table[np.ix_(rows, columns)] if is_scattered else table[down, across]
     if not sparse.issparse(block):
         return np.array(block, np.float64, order="C")
     block = block.toarray()
