@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fastmanifold.learning.refit import all_or_nothing
 from fastmanifold.linalg.principal_axes import leading_signs, principal_axes
 from fastmanifold.linalg.row_blocks import project
 from fastmanifold.runtime.progress import stage
+from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import parallel_for, running
 from fastmanifold.validation import (
     Seed,

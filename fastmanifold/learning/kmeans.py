@@ -15,7 +15,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastmanifold.learning.lloyd import canonical_order, lloyd, rows_as_centres, seed_centres
-from fastmanifold.learning.refit import all_or_nothing
 from fastmanifold.learning.samples import as_floats, as_sample_weight, unlabelled
 from fastmanifold.learning.scaling import describe_features
 from fastmanifold.linalg.row_blocks import working_dtype
@@ -27,6 +26,7 @@ from fastmanifold.neighbors.centroids import (
 )
 from fastmanifold.runtime.memory import require
 from fastmanifold.runtime.progress import stage
+from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import parallel_for, running
 from fastmanifold.validation import (
     Seed,

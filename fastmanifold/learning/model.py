@@ -12,10 +12,10 @@ from fastmanifold.learning.activations import IDENTITY, SIGMOID, SOFTMAX
 from fastmanifold.learning.objectives import SummedCost
 from fastmanifold.learning.passes import Loss, Network
 from fastmanifold.learning.prediction import outputs
-from fastmanifold.learning.refit import all_or_nothing
 from fastmanifold.learning.samples import Block, Samples, as_sample_weight, read_only, to_table
 from fastmanifold.learning.scaling import SCALINGS, Scaling, describe_features, named_scaling
 from fastmanifold.learning.training import SOLVERS, Settings, penalty_on, train
+from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import running
 from fastmanifold.validation import Seed, as_table, check_choice, check_integer, check_number
 

@@ -51,7 +51,11 @@ class KernelCache(NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:
             raise TypeError(f"{self._name} holds an address of this process and cannot be cached")
-        payload = dumps(result._reduce())
+        try:
+            payload = dumps(result._reduce())
+        except RuntimeError as error:
+            # LLVM hands over its code in a callback, where Ctrl-C is swallowed and the code lost.
+            raise KeyboardInterrupt from error
         for path in self._paths(signature, result.codegen):
             with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)

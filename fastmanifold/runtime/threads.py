@@ -107,10 +107,15 @@ class running:
         self._shared.enter()
         self._tokens = _threads.set(self._count), progress.verbose.set(self._verbose)
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _threads.reset(self._tokens[0])
         progress.verbose.reset(self._tokens[1])
         self._shared.leave()
+        # Numba reports Ctrl-C during a kernel that returns an array as a SystemError.
+        while isinstance(error, SystemError):
+            error = error.__cause__
+            if isinstance(error, KeyboardInterrupt):
+                raise error from None
 
 
 def parallel_for(task: Callable[[int, int], Result], size: int, chunk: int) -> list[Result]:

@@ -112,3 +112,8 @@ def test_a_refusal_names_the_size_and_the_remedy():
     memory.require(1e8, "A small thing", "Never shown.")
     with pytest.raises(MemoryError, match=r"A huge thing needs 1,000,000\.00 GB .* Shrink it\."):
         memory.require(1e15, "A huge thing", "Shrink it.")
+
+
+def test_an_interrupt_that_numba_wrapped_comes_out_as_itself():
+    with pytest.raises(KeyboardInterrupt), running():
+        raise SystemError from KeyboardInterrupt()

@@ -15,14 +15,8 @@ def all_or_nothing(fit: Method) -> Method:
         before = dict(vars(self))
         try:
             return fit(self, *arguments, **options)
-        except BaseException as error:
+        except BaseException:
             self.__dict__ = before
-            # Numba reports Ctrl-C during a kernel that returns an array as a SystemError.
-            cause = error
-            while isinstance(cause, SystemError) and cause.__cause__:
-                cause = cause.__cause__
-            if cause is not error and isinstance(cause, KeyboardInterrupt):
-                raise cause from None
             raise
 
     return cast(Method, guarded)
