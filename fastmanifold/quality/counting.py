@@ -20,9 +20,17 @@ TIE = 1e-10
 _LANES = 32
 # A tile of products, of this many queries and candidates, stays in the second-level cache.
 _TILE_QUERIES, _TILE_CANDIDATES = 128, 512
+# One cache line of each of its rows.
+_TURNED_COLUMNS = 16
 # Multiply-adds in a task, which is then well under a second.
 _TASK_WORK = 4e9
-_MAX_QUERIES = 4096
+_MIN_TASKS = 32
+# Queries that meet each tile of candidates once it is prepared; a multiple of that tile.
+_SPAN_QUERIES = 1024
+# From this many columns on, turning a tile over costs less than multiplying again.
+_MIRRORED_COLUMNS = 64
+# The centre and scale need only be roughly right.
+_PROBED_ROWS = 256
 
 
 def squared_gaps(space: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -82,45 +90,63 @@ class _Rough(NamedTuple):
     high: np.ndarray
 
 
+class _Tally(NamedTuple):
+    """`counts[q, j]` rows are nearer to query q than `limits[q, j]`, which falls as j rises."""
+
+    limits: np.ndarray
+    counts: np.ndarray
+
+
+class _Counter:
+    """Float32 products settle nearly every comparison, and exact distances the close calls."""
+
+    def __init__(self, table: np.ndarray, limits: np.ndarray) -> None:
+        probe = table[:: -(-len(table) // _PROBED_ROWS)].astype(np.float64)
+        self.table, self.centre = table, probe.mean(axis=0)
+        self.scale = 1 / (np.abs(probe - self.centre).max() or 1.0)
+        self.limits, self.counts = limits, np.zeros(limits.shape, np.int32)
+
+    def count(self, rows: np.ndarray, first: int, is_mirrored: bool) -> None:
+        """Count for a span of the queries. Mirrored, it also counts toward all later rows."""
+        span, (n, n_columns) = slice(first, first + _SPAN_QUERIES), self.table.shape
+        queries, lock = self._roughen(rows[span]), threading.Lock()
+        skipped = first if is_mirrored else 0
+
+        def scan(start: int, stop: int) -> None:
+            own = _Tally(self.limits[span], np.zeros_like(self.counts[span]))
+            for at in range(skipped + start, skipped + stop, _TILE_CANDIDATES):
+                candidates = self._roughen(np.arange(at, min(at + _TILE_CANDIDATES, n)))
+                back = slice(at, None) if is_mirrored and at >= span.stop else slice(0)
+                theirs = _Tally(self.limits[back], self.counts[back])
+                _count_nearer(self.table, self.scale**2, queries, own, candidates, theirs)
+            with lock:
+                self.counts[span] += own.counts
+
+        work = len(queries.rows) * (n_columns + 8 * self.limits.shape[1]) * _TILE_CANDIDATES
+        n_tiles = int(np.clip(_TASK_WORK / work, 1, 1 + n / (_MIN_TASKS * _TILE_CANDIDATES)))
+        parallel_for(scan, n - skipped, n_tiles * _TILE_CANDIDATES)
+
+    def _roughen(self, rows: np.ndarray) -> _Rough:
+        low, high = np.full((2, -(-len(rows) // _LANES) * _LANES), np.inf, np.float32)
+        rough = _Rough(rows, np.empty((len(rows), len(self.centre)), np.float32), low, high)
+        _fill_rough(self.table, self.centre, self.scale, rough)
+        return rough
+
+
 def _ranks_by_products(space: DensePoints, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    table, (n, n_columns) = space.table, space.table.shape
     limits = space.squared_distances(np.repeat(rows, others.shape[1]), others.ravel())
     limits = limits.reshape(others.shape) * (1 - TIE)
     if np.isinf(limits).any():
         raise ValueError("Distances between rows overflow float64. Divide X by a large constant.")
     by_size = np.argsort(-limits, axis=1)
-    limits = np.take_along_axis(limits, by_size, axis=1)
-    probe = table[:: -(-n // 256)].astype(np.float64)
-    centre = probe.mean(axis=0)
-    scale = 1 / (np.abs(probe - centre).max() or 1.0)
-    counts, lock = np.zeros(others.shape, np.int64), threading.Lock()
-    for first in range(0, len(rows), _MAX_QUERIES):
-        span = slice(first, first + _MAX_QUERIES)
-        queries = _roughen(table, rows[span], centre, scale)
-
-        def count(start: int, stop: int, span: slice = span, queries: _Rough = queries) -> Any:
-            found = np.zeros(limits[span].shape, np.int32)
-            for at in range(start, stop, _TILE_CANDIDATES):
-                block = np.arange(at, min(at + _TILE_CANDIDATES, stop))
-                candidates = _roughen(table, block, centre, scale)
-                _count_nearer(table, queries, candidates, limits[span], scale**2, found)
-            with lock:
-                counts[span] += found
-
-        work = len(queries.rows) * (n_columns + 8 * others.shape[1]) * _TILE_CANDIDATES
-        parallel_for(count, n, _TILE_CANDIDATES * int(np.clip(_TASK_WORK / work, 1, 1 + n / 2**14)))
-    ranks = np.empty_like(counts)
+    counter = _Counter(space.table, np.take_along_axis(limits, by_size, axis=1))
+    is_mirrored = len(rows) == len(space) and space.table.shape[1] >= _MIRRORED_COLUMNS
+    for first in range(0, len(rows), _SPAN_QUERIES):
+        counter.count(rows, first, is_mirrored)
+    ranks = np.empty(others.shape, np.int64)
     # The count takes in the query itself, which stands for the 1, unless nothing can be nearer.
-    np.put_along_axis(ranks, by_size, np.maximum(counts, 1), axis=1)
+    np.put_along_axis(ranks, by_size, np.maximum(counter.counts, 1), axis=1)
     return ranks
-
-
-def _roughen(table: np.ndarray, rows: np.ndarray, centre: np.ndarray, scale: float) -> _Rough:
-    padded = -(-len(rows) // _LANES) * _LANES
-    low, high = np.full((2, padded), np.inf, np.float32)
-    rough = _Rough(rows, np.empty((len(rows), table.shape[1]), np.float32), low, high)
-    _fill_rough(table, centre, scale, rough)
-    return rough
 
 
 @kernel
@@ -142,30 +168,37 @@ def _fill_rough(table: np.ndarray, centre: np.ndarray, scale: float, rough: _Rou
 
 @kernel
 def _count_nearer(
-    table: np.ndarray, queries: _Rough, candidates: _Rough, limits: np.ndarray, unit: float,
-    counts: np.ndarray,
-) -> None:  # fmt: skip
-    """Add to `counts[q, j]` the candidates below `limits[q, j]`, which falls as j rises."""
+    table: np.ndarray, unit: float, queries: _Rough, own: _Tally, candidates: _Rough, theirs: _Tally
+) -> None:
+    """Count the candidates toward the queries' tally, and the reverse unless `theirs` is empty."""
     width = candidates.rows.size
     products = np.zeros((_TILE_QUERIES, candidates.low.size), np.float32)
+    turned = np.zeros((_TURNED_COLUMNS, _TILE_QUERIES), np.float32)
     for first in range(0, queries.rows.size, _TILE_QUERIES):
         block = queries.values[first : first + _TILE_QUERIES]
         gemm(-2.0, block, False, candidates.values, True, 0.0, products[: len(block), :width])
-        for q in range(first, first + len(block)):
-            own = queries.rows[q], queries.low[q], queries.high[q]
-            _count_row(table, own, products[q - first], candidates, limits[q], unit, counts[q])
+        for q in range(len(block)):
+            _count_row(table, unit, queries, own, first + q, products[q], candidates, 0)
+        for left in range(0, width if len(theirs.limits) else 0, _TURNED_COLUMNS):
+            for q in range(_TILE_QUERIES):  # queries that have later rows fill their tiles
+                for c in range(_TURNED_COLUMNS):
+                    turned[c, q] = products[q, np.uint64(left + c)]
+            for c in range(min(_TURNED_COLUMNS, width - left)):
+                _count_row(table, unit, candidates, theirs, left + c, turned[c], queries, first)
 
 
 @inline
 def _count_row(
-    table: np.ndarray, query: tuple[int, float, float], products: np.ndarray, candidates: _Rough,
-    limits: np.ndarray, unit: float, counts: np.ndarray,
+    table: np.ndarray, unit: float, queries: _Rough, tally: _Tally, query: int,
+    products: np.ndarray, candidates: _Rough, first: int,
 ) -> None:  # fmt: skip
-    row, low, high = query
+    """`products` holds -2 a·b for one query and the candidates from `first` on."""
+    row, low, high = queries.rows[query], queries.low[query], queries.high[query]
+    limits, counts = tally.limits[query], tally.counts[query]
     for at in range(0, products.size, _LANES):
         crossed = load(products, at, _LANES)
-        least = crossed + load(candidates.low, at, _LANES) + low
-        most = crossed + load(candidates.high, at, _LANES) + high
+        least = crossed + load(candidates.low, first + at, _LANES) + low
+        most = crossed + load(candidates.high, first + at, _LANES) + high
         for j in range(limits.size):
             limit = np.float32(min(limits[j] * unit, 1e38))
             possible = lanes_below(least, limit)
@@ -175,6 +208,6 @@ def _count_row(
             counts[j] += count_lanes(certain)
             doubtful = possible & ~certain
             while doubtful:
-                other = candidates.rows[at + first_lane(doubtful)]
+                other = candidates.rows[first + at + first_lane(doubtful)]
                 doubtful &= doubtful - 1
                 counts[j] += squared_norm(table[row], table[other], 2.0) < limits[j]

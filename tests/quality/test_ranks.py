@@ -52,6 +52,11 @@ def test_trustworthiness_matches_scikit_learn():
     assert trustworthiness(X, X[:, :2], n_neighbors=12) == pytest.approx(expected, abs=1e-12)
 
 
+def test_wide_rows_that_use_each_product_both_ways_match_a_naive_count():
+    X = np.random.default_rng(0).integers(0, 4, (2100, 70)).astype(float)
+    assert_all_match(X, X[:, :8] @ np.random.default_rng(1).normal(size=(8, 2)), cdist(X, X), 3)
+
+
 def test_a_worked_example():
     X, Y = [[0], [1], [3], [7], [15]], [0, 3, 7, 15, 1]
     assert [score(X, Y, n_neighbors=1) for score in SCORES] == pytest.approx([2 / 5, 2 / 3, 0.4])
