@@ -5,6 +5,7 @@ datafold needs NumPy 1, so it runs in the interpreter that DATAFOLD_PYTHON names
 
 import os
 import pickle
+import signal
 import subprocess
 from dataclasses import replace
 from typing import Any
@@ -26,8 +27,8 @@ S_CURVE = Data("S-curve 500", lambda: datasets.make_s_curve(500))
 UNROLLED = {"R² long": 0.999, "R² short": 0.999}
 
 MVU_NEIGHBORS, MVU_TOLERANCE = 6, 1e-4
-# SCS is stopped here, far from the tolerance, so the ratio against it is a lower bound.
-SCS_SECONDS = 45
+# These peers would take many minutes. They are stopped, so a ratio against them is a lower bound.
+SCS_SECONDS, DIFFUSION_SECONDS = 45, 15
 
 _DATAFOLD = """
 import numpy, pickle, sys
@@ -39,6 +40,26 @@ sys.stdin.buffer.readline()
 model = DiffusionMaps(GaussianKernel(epsilon / 2, distance={"cut_off": reach}), n_eigenpairs=3)
 pickle.dump(model.fit_transform(X)[:, 1:].tolist(), sys.stdout.buffer)
 """
+
+
+def _stopped(job: Job) -> Job:
+    def give_up(*_: Any) -> None:
+        raise TimeoutError
+
+    def run(X: Any, truth: Any) -> np.ndarray | None:
+        signal.signal(signal.SIGALRM, give_up)
+        signal.alarm(DIFFUSION_SECONDS)
+        try:
+            return job.run(X, truth)
+        except TimeoutError:
+            return None
+        finally:
+            signal.alarm(0)
+
+    def score_if_finished(result: Any, X: Any, truth: Any) -> dict[str, float]:
+        return {"finished": 0} if result is None else score(result, X, truth)
+
+    return replace(job, run=run, score=score_if_finished)
 
 
 def _datafold(data: Data) -> tuple[Job, ...]:
@@ -53,10 +74,13 @@ def _datafold(data: Data) -> tuple[Job, ...]:
         return process
 
     def run(process: subprocess.Popen, truth: Any) -> np.ndarray:
-        return np.array(pickle.loads(process.communicate(b"\n")[0]))
+        try:
+            return np.array(pickle.loads(process.communicate(b"\n")[0]))
+        finally:
+            process.kill()
 
     job = Job("datafold", data, run, score, warm_up=0, prepare=start)
-    return (job,) if "DATAFOLD_PYTHON" in os.environ else ()
+    return (_stopped(job),) if "DATAFOLD_PYTHON" in os.environ else ()
 
 
 def _pydiffmap(X: np.ndarray, truth: Any) -> np.ndarray:
@@ -189,7 +213,7 @@ CASES = [
     Case(
         "Diffusion map, roll 100k",
         ours("DiffusionMap", ROLL_100K, n_neighbors="auto"),
-        (*_datafold(ROLL_100K), Job("pydiffmap", ROLL_100K, _pydiffmap, score)),
+        (*_datafold(ROLL_100K), _stopped(Job("pydiffmap", ROLL_100K, _pydiffmap, score))),
         5,
         at_least={"R² long": 0.98},
     ),
@@ -231,9 +255,15 @@ CASES = [
         at_least={"R² long": 0.999, "R² short": 0.99},
     ),
     Case(
+        "Conformal Isomap, roll 100k",
+        ours("ConformalIsomap", ROLL_100K, 5),
+        (ours("Isomap", ROLL_100K, 5),),
+        1 / 1.3,
+    ),
+    Case(  # Isomap would spend most of its time looking for shortcuts, which would flatter us
         "Conformal Isomap, fishbowl 100k",
         ours("ConformalIsomap", FISHBOWL, 5),
-        (ours("Isomap", FISHBOWL, 5),),
+        (ours("Isomap", FISHBOWL, 5, prune_shortcuts=False),),
         1 / 1.3,
         at_least={"R² long": 0.99, "R² short": 0.99},
     ),

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastmanifold.embedding.charts import Chart
-from fastmanifold.embedding.geodesic_chart import draw_vertices
 from fastmanifold.embedding.graph_base import GraphEmbedder
 from fastmanifold.geodesic.dijkstra import Edges, dijkstra
 from fastmanifold.geodesic.paths import distance_table
-from fastmanifold.geodesic.table import LANES
 from fastmanifold.linalg.scaling import scale_matrix
 from fastmanifold.neighbors.index import Neighborhoods, Space
 from fastmanifold.neighbors.survey import GraphRule, Piece, Survey
@@ -21,6 +19,8 @@ AUTO_REFERENCES = 256
 # References must span many edges to average out the graph's zigzag, yet lie on a nearly flat patch.
 _AUTO_SHARE = 1 / 8
 _REFERENCES_PER_TERM = 4
+# Enough remote points to surround the middle of a strip or a disc.
+_CORNERS = 4
 # Path lengths are float32, so a term of the quadratic that is this nearly dependent is dependent.
 _DEPENDENT = 1e-5
 
@@ -91,20 +91,19 @@ class Logmap(GraphEmbedder):
         edges = Edges(graph.indptr, graph.indices, (graph.lengths / unit).astype(np.float32))
         with stage("base point"):
             asked = np.flatnonzero(piece.space.rows == self._base_row)
-            base = asked[0] if len(asked) else _middle(edges, draw_vertices(piece, LANES, rng))
+            base = asked[0] if len(asked) else _middle(edges, np.argsort(piece.space.rows))
             references = self._references(piece, edges, base)
         return LogmapChart(edges, unit, base, references, self.n_components)
 
     def _references(self, piece: Piece, edges: Edges, base: int) -> np.ndarray:
         """Vertices near the base point, itself first."""
-        paths = np.empty((1, len(piece)), np.float32)
-        dijkstra(edges, np.array([base], np.int32), paths)
-        paths[0, base] = -1
+        paths = _paths_from(edges, base)
+        paths[base] = -1
         count = self._most_references()
         if self.n_references == "auto":
             count = max(int(_AUTO_SHARE * len(piece)), _REFERENCES_PER_TERM * self._n_terms())
-        near = np.flatnonzero(paths[0] <= np.sort(paths[0])[min(count, len(piece)) - 1])
-        near = near[np.lexsort((piece.space.rows[near], paths[0, near]))][:count]
+        near = np.flatnonzero(paths <= np.sort(paths)[min(count, len(piece)) - 1])
+        near = near[np.lexsort((piece.space.rows[near], paths[near]))][:count]
         kept = min(len(near), self._most_references())
         return near[np.arange(kept) * len(near) // kept]
 
@@ -176,10 +175,20 @@ class LogmapChart(Chart):
         return slopes * (-lengths / np.where(steepness > 0, steepness, np.inf))[:, None]
 
 
-def _middle(edges: Edges, probes: np.ndarray) -> int:
-    """The vertex with the least sum of squared path lengths to the probes."""
-    table = distance_table(edges, probes, "auto")
-    return int(table.project_vertices(table.pad_axes(np.ones((len(probes), 1)))).argmin())
+def _paths_from(edges: Edges, source: int) -> np.ndarray:
+    paths = np.empty((1, len(edges.indptr) - 1), np.float32)
+    dijkstra(edges, np.array([source], np.int32), paths)
+    return paths[0]
+
+
+def _middle(edges: Edges, by_row: np.ndarray) -> int:
+    """The vertex nearest, in mean square, to a few that are as far apart as can be."""
+    gaps, spread = _paths_from(edges, by_row[0])[by_row], np.zeros(len(by_row))
+    for corner in range(_CORNERS):
+        paths = _paths_from(edges, by_row[gaps.argmax()])[by_row]
+        gaps = np.minimum(gaps, paths) if corner else paths
+        spread += paths**2
+    return by_row[spread.argmin()]
 
 
 def _slope_weights(tangent: np.ndarray) -> np.ndarray:

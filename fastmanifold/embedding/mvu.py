@@ -1,7 +1,6 @@
 """Maximum variance unfolding (Weinberger and Saul 2004)."""
 
 import warnings
-from contextlib import suppress
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -24,8 +23,10 @@ from fastmanifold.validation import Seed, check_choice, check_number
 
 # Up to these sizes the exact program takes seconds. Every equality costs time; few inequalities do.
 EXACT_ROWS, EXACT_EQUALITIES = 600, 4000
-# Eigenvectors of each of two kinds in the reduced form's basis, beyond `n_components`.
-_SPARE_FUNCTIONS = 6
+# LLE's and the Laplacian's eigenvectors in the reduced form's basis, beyond `n_components`.
+_SPARE_FUNCTIONS = (12, 2)
+# Its time grows with the sixth power of the basis, and is minutes at this many components.
+MAX_REDUCED_COMPONENTS = 20
 # Sampled edges for each unknown of the reduced form.
 _EDGES_PER_UNKNOWN = 50
 # With a larger error than this, the iterate is not near any solution.
@@ -127,6 +128,11 @@ class MaximumVarianceUnfolding(GraphEmbedder):
         return UnfoldedChart(piece, points, self.n_components, found.bound, found.violation)
 
     def _solve_reduced(self, piece: Piece, rng: np.random.Generator) -> Chart:
+        if self.n_components > MAX_REDUCED_COMPONENTS:
+            raise ValueError(
+                f"The reduced form finds at most {MAX_REDUCED_COMPONENTS} components. Lower "
+                "n_components, or pass solver='exact'."
+            )
         basis = _smooth_basis(piece, self.n_components)
         with stage("unfolding"):
             count = _EDGES_PER_UNKNOWN * basis.shape[1] ** 2 // 2
@@ -196,17 +202,17 @@ def _smooth_basis(piece: Piece, dimension: int) -> np.ndarray:
 
     The Laplacian's exist for any graph, but level off at its borders. LLE's stay straight there.
     """
-    count = min(dimension + _SPARE_FUNCTIONS, len(piece) - 2)
+    n_lle, n_laplacian = (min(dimension + spare, len(piece) - 2) for spare in _SPARE_FUNCTIONS)
+    with stage("local weights"):
+        space = with_flat_patches(piece, dimension).space
+        constraints = lle_constraints(space, piece.neighborhoods, DEFAULT_REG)
+        matrix, ones = constraints.assemble(), np.ones(len(piece))
+    try:
+        straight = lowest_eigenpairs(matrix, ones, n_lle, exact_multiply=constraints.multiply)[1]
+    except ConvergenceError:
+        straight, n_laplacian = np.empty((len(piece), 0)), n_lle
     weights = Affinity.of(piece, "nearest_neighbors", None).on_graph(piece)
-    functions = [laplacian_eigenpairs(weights, count).vectors]
-    space = with_flat_patches(piece, dimension).space
-    with suppress(ConvergenceError):
-        with stage("local weights"):
-            constraints = lle_constraints(space, piece.neighborhoods, DEFAULT_REG)
-            matrix = constraints.assemble()
-        ones, multiply = np.ones(len(piece)), constraints.multiply
-        functions.append(lowest_eigenpairs(matrix, ones, count, exact_multiply=multiply).vectors)
-    basis = np.hstack(functions)
+    basis = np.c_[straight, laplacian_eigenpairs(weights, n_laplacian).vectors]
     basis -= basis.mean(axis=0)
     basis /= np.linalg.norm(basis, axis=0)
     overlaps, mixes = np.linalg.eigh(basis.T @ basis)

@@ -6,6 +6,8 @@ are charged their mean square. The problem is convex, and Newton's method follow
 
 import numpy as np
 
+from fastmanifold.linalg.row_blocks import sum_over_rows
+
 # Against the logarithm of the trace, this price leaves edges too long by about its inverse.
 PRICE = 1e3
 # The last level bounds the objective's error, per basis function.
@@ -13,6 +15,7 @@ _LEVELS = 10.0 ** -np.arange(1, 8)
 _NEWTON_STEPS, _CENTRED = 50, 0.1
 # A mixture of the basis that the edges feel this much less than another is not felt at all.
 _UNFELT = 1e-14
+_BLOCK_EDGES = 4096
 
 
 def unfold_within(differences: np.ndarray, targets: np.ndarray, may_shrink: bool) -> np.ndarray:
@@ -45,10 +48,15 @@ def _newton_step(
     )
     traces /= traces.trace()
     errors, gains = np.vecdot(edges, edges) - targets, traces[a, b] * packing
-    charged = np.ascontiguousarray(edges[errors > floor].T)
-    slopes = charged[a] * charged[b] * packing[:, None]
-    gradient = price * slopes @ errors[errors > floor] - gains - level * (a == b)
-    hessian = price * (slopes @ slopes.T) + np.outer(gains, gains) + level * np.eye(len(a))
+
+    def products(block: np.ndarray, missed: np.ndarray) -> np.ndarray:
+        charged = np.ascontiguousarray(block[missed > floor].T)
+        slopes = charged[a] * charged[b] * packing[:, None]
+        return np.vstack([slopes @ missed[missed > floor], slopes @ slopes.T])
+
+    sums = price * sum_over_rows(products, _BLOCK_EDGES, edges, errors)
+    gradient = sums[0] - gains - level * (a == b)
+    hessian = sums[1:] + np.outer(gains, gains) + level * np.eye(len(a))
     packed, change = np.linalg.solve(hessian, -gradient), np.zeros((size, size))
     change[a, b] = change[b, a] = packed / packing
     rates, axes = np.linalg.eigh(change)

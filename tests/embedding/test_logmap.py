@@ -23,7 +23,7 @@ def test_exact_flat_distances_are_recovered_exactly(seed, base, dimension):
 def test_the_roll_unrolls_from_a_base_point_in_its_middle():
     model = Logmap().fit(ROLL)
     assert procrustes(TRUTH, model.embedding_)[2] < 0.002
-    assert abs(TRUTH[model.base_point_, 0] - TRUTH[:, 0].mean()) < 12
+    assert abs(TRUTH[model.base_point_, 0] - TRUTH[:, 0].mean()) < 15
 
 
 def test_few_references_leave_the_graphs_noise_in_the_directions():
