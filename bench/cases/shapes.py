@@ -23,7 +23,7 @@ _BOX, _CLUSTERS = Data("5-D in 100-D, 5k", _curved_box), Data("20 clusters in 30
 _SHAPES = [
     (_BOX, {"n_components": 5}),
     (roll(5000), {"n_neighbors": 30}),
-    (roll(5000), {"n_components": 10}),
+    (_BOX, {"n_components": 10}),
     (_CLUSTERS, {}),
 ]
 _PEER_SETTINGS = {
