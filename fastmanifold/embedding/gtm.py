@@ -15,6 +15,9 @@ from fastmanifold.runtime import progress
 from fastmanifold.runtime.threads import running
 from fastmanifold.validation import as_table, check_integer, check_number
 
+# On many rows, EM first runs on a sample of this size, which leaves it little to do on all.
+_ROWS_PER_NODE = 100
+
 
 class GenerativeTopographicMap(Embedder):
     """A smooth sheet of Gaussians fitted by EM. Each row maps to its posterior mean, in [-1, 1].
@@ -48,7 +51,7 @@ class GenerativeTopographicMap(Embedder):
         The nodes' images among the data.
     noise_variance_ : float
     objective_curve_ : ndarray
-        The log-likelihood less the penalty, per row, at the start and after each step.
+        The log-likelihood less the penalty, per row, before and after each step on all rows.
     n_iter_ : int
 
     Examples
@@ -85,34 +88,46 @@ class GenerativeTopographicMap(Embedder):
     def _fit(self, table: Any, y: Any) -> np.ndarray:
         shape = self._lay_out_grids(table.shape[1])
         frame, basis, n_rows = Frame.of(table), self._basis(self.nodes_), table.shape[0]
-        priors = np.full(len(basis), 1 / len(basis))
         with progress.stage("principal axes"):
             plane, unexplained = on_principal_plane(table, frame, shape)
         weights = np.linalg.lstsq(basis, plane, rcond=1e-3)[0]
-        # No less than half the spacing of the nodes, so that neighbours share points at first.
+        # No less than about half the spacing of the nodes, so that neighbours share points at first.
         spacing = np.ptp(plane, axis=0) @ np.ptp(plane, axis=0) / (max(shape) - 1) ** 2
         variance = max(unexplained, spacing / 8, LEAST_VARIANCE)
 
-        curve: list[float] = []
+        mixture = Mixture(frame, basis @ weights, variance, np.full(len(basis), 1 / len(basis)))
         with progress.stage("EM"):
-            while True:
-                mixture = Mixture(frame, basis @ weights, variance, priors)
-                found = mixture.expect(table)
-                curve.append((found.log_likelihood - self.alpha / 2 * np.sum(weights**2)) / n_rows)
-                if len(curve) > self.max_iter or (
-                    len(curve) > 1 and curve[-1] - curve[-2] < self.tol
-                ):
-                    break
-                normal = basis.T * found.counts @ basis
-                normal.flat[:: len(normal) + 1] += self.alpha * variance
-                weights = _solve(normal, basis.T @ found.sums)
-                variance = found.variance_about(basis @ weights, frame)
+            if n_rows > 4 * (n_sampled := _ROWS_PER_NODE * len(basis)):
+                rows = np.sort(np.random.default_rng(0).choice(n_rows, n_sampled, replace=False))
+                mixture, weights, _ = self._climb(table[rows], basis, mixture, weights)
+            mixture, weights, curve = self._climb(table, basis, mixture, weights)
 
         self._mixture, self._weights, self.n_iter_ = mixture, weights, len(curve) - 1
-        self.centers_, self.noise_variance_ = frame.leave(mixture.centres), variance * frame.unit**2
+        self.centers_, self.noise_variance_ = (
+            frame.leave(mixture.centres),
+            mixture.variance * frame.unit**2,
+        )
         self.objective_curve_ = np.array(curve) - frame.n_varying * np.log(frame.unit)
         with progress.stage("projection"):
             return self._transform(table)
+
+    def _climb(
+        self, table: Any, basis: np.ndarray, mixture: Mixture, weights: np.ndarray
+    ) -> tuple[Mixture, np.ndarray, list[float]]:
+        """EM: the final mixture and weights, and the objective per row along the way."""
+        curve: list[float] = []
+        while True:
+            found = mixture.expect(table)
+            penalty = self.alpha / 2 * np.sum(weights**2)
+            curve.append((found.log_likelihood - penalty) / table.shape[0])
+            if len(curve) > self.max_iter or (len(curve) > 1 and curve[-1] - curve[-2] < self.tol):
+                return mixture, weights, curve
+            normal = basis.T * found.counts @ basis
+            normal.flat[:: len(normal) + 1] += self.alpha * mixture.variance
+            weights = _solve(normal, basis.T @ found.sums)
+            centres = basis @ weights
+            variance = found.variance_about(centres, mixture.frame)
+            mixture = mixture._replace(centres=centres, variance=variance)
 
     def _transform(self, table: Any) -> np.ndarray:
         return self._mixture.posterior_means(table, self.nodes_)

@@ -6,6 +6,7 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from fastmanifold import GenerativeTopographicMap, datasets
+from fastmanifold.embedding import gtm
 from fastmanifold.embedding.frame import Frame
 from fastmanifold.embedding.mixture import Mixture
 from tests.geometry import affine_r2, assert_close
@@ -71,3 +72,12 @@ def test_the_fitted_attributes_describe_the_density():
 
 def test_a_far_row_does_not_underflow():
     assert np.abs(GenerativeTopographicMap().fit(X).transform([[1e9, 0, 0]])).max() <= 1
+
+
+def test_starting_on_a_sample_saves_steps_and_fits_as_well(monkeypatch):
+    data, _ = datasets.make_helix(10_000, noise=0.1)
+    quick = GenerativeTopographicMap(1, grid_size=20, n_basis=8).fit(data)
+    monkeypatch.setattr(gtm, "_ROWS_PER_NODE", 10**6)
+    plain = GenerativeTopographicMap(1, grid_size=20, n_basis=8).fit(data)
+    assert quick.n_iter_ < plain.n_iter_
+    assert quick.score(data) > plain.score(data) - 0.01
