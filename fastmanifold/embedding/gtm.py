@@ -91,7 +91,7 @@ class GenerativeTopographicMap(Embedder):
         with progress.stage("principal axes"):
             plane, unexplained = on_principal_plane(table, frame, shape)
         weights = np.linalg.lstsq(basis, plane, rcond=1e-3)[0]
-        # No less than about half the spacing of the nodes, so that neighbours share points at first.
+        # At least about half the spacing of the nodes, so that neighbours share points at first.
         spacing = np.ptp(plane, axis=0) @ np.ptp(plane, axis=0) / (max(shape) - 1) ** 2
         variance = max(unexplained, spacing / 8, LEAST_VARIANCE)
 
