@@ -8,10 +8,13 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy import sparse
 
+from fastmanifold.runtime.threads import parallel_for
+
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 # Rows are scanned in blocks of this many values, so that a memory map is never copied whole.
 _SCAN_BLOCK = 2**20
+_PLAIN_TYPES = (np.ndarray, sparse.csr_array, sparse.csr_matrix)
 
 
 def check_integer(name: str, value: Any, minimum: int = 1) -> int:
@@ -76,25 +79,31 @@ def check_in_memory(name: str, value: Any) -> Any:
 
 def as_table(
     X: Any, *, estimator: Any = None, reset: bool = True, min_rows: int = 1, name: str = "X",
-    accept_sparse: bool = True, allow_nan: bool = False,
+    accept_sparse: bool = True, allow_nan: bool = False, any_order: bool = False,
 ) -> Any:  # fmt: skip
     """X as a finite C-ordered matrix in its own dtype, or as a canonical CSR array.
 
     Dense results are read-only and may share the caller's memory. With an estimator, its feature
-    count and names are recorded (`reset`) or checked.
+    count and names are recorded (`reset`) or checked. Sparse results are copies if `reset`, and
+    otherwise must not be kept or changed. A caller that only multiplies them may take their
+    entries in `any_order`, with repeats not yet summed.
     """
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu" and X.shape[1] > 0
+    is_plain = type(X) in (_PLAIN_TYPES if accept_sparse else (np.ndarray,))
+    is_plain = is_plain and X.ndim == 2 and X.dtype.kind in "fiu" and X.shape[1] > 0
     is_unnamed = estimator is None or not hasattr(estimator, "feature_names_in_")
-    if is_plain and is_unnamed and len(X) >= min_rows and _has_width(estimator, X, reset):
+    if is_plain and is_unnamed and X.shape[0] >= min_rows and _has_width(estimator, X, reset):
         table = X  # scikit-learn's checks would cost more than transforming one row does
     else:
         table = _convert(X, estimator, reset, min_rows, name, accept_sparse)
-    table = _canonical_sparse(table) if sparse.issparse(table) else _canonical_dense(table)
+    if sparse.issparse(table):
+        table = _canonical_sparse(table, reset, any_order)
+    else:
+        table = _canonical_dense(table)
     _check_finite(table, name, allow_nan)
     return table
 
 
-def _has_width(estimator: Any, X: np.ndarray, reset: bool) -> bool:
+def _has_width(estimator: Any, X: Any, reset: bool) -> bool:
     if estimator is not None and reset:
         estimator.n_features_in_ = X.shape[1]
     return estimator is None or getattr(estimator, "n_features_in_", X.shape[1]) == X.shape[1]
@@ -137,7 +146,13 @@ def _canonical_dense(table: np.ndarray) -> np.ndarray:
     return view
 
 
-def _canonical_sparse(table: Any) -> sparse.csr_array:
+def _canonical_sparse(table: Any, must_copy: bool, any_order: bool) -> sparse.csr_array:
+    table = sparse.csr_array(table)
+    # Kernels are compiled for plain, writable arrays.
+    is_usable = all(array.flags.carray for array in (table.data, table.indices, table.indptr))
+    is_usable = is_usable and table.dtype == np.float64 and not must_copy
+    if is_usable and (any_order or table.has_canonical_format):
+        return table
     table = sparse.csr_array(table, dtype=np.float64, copy=True)
     table.sum_duplicates()
     return table
@@ -147,17 +162,19 @@ def _check_finite(table: Any, name: str, allow_nan: bool) -> None:
     values = table.data if sparse.issparse(table) else table.reshape(-1)
     if values.dtype.kind != "f":
         return
-    for start in range(0, len(values), _SCAN_BLOCK):
-        block = values[start : start + _SCAN_BLOCK]
-        usable = ~np.isinf(block) if allow_nan else np.isfinite(block)
-        if usable.all():
-            continue
-        at = start + int(np.argmin(usable))
-        if sparse.issparse(table):
-            row, column = int(np.searchsorted(table.indptr, at, "right")) - 1, table.indices[at]
-        else:
-            row, column = divmod(at, table.shape[1])
-        raise ValueError(
-            f"{name} contains {'NaN' if np.isnan(values[at]) else 'infinity'} at row {row}, column "
-            f"{column} (counting from 0). Drop the rows that do, or fill in the values."
-        )
+
+    def first_unusable(start: int, stop: int) -> int:
+        usable = ~np.isinf(values[start:stop]) if allow_nan else np.isfinite(values[start:stop])
+        return len(values) if usable.all() else start + int(np.argmin(usable))
+
+    at = min(parallel_for(first_unusable, len(values), _SCAN_BLOCK), default=0)
+    if at == len(values):
+        return
+    if sparse.issparse(table):
+        row, column = int(np.searchsorted(table.indptr, at, "right")) - 1, table.indices[at]
+    else:
+        row, column = divmod(at, table.shape[1])
+    raise ValueError(
+        f"{name} contains {'NaN' if np.isnan(values[at]) else 'infinity'} at row {row}, column "
+        f"{column} (counting from 0). Drop the rows that do, or fill in the values."
+    )
