@@ -63,10 +63,10 @@ def fit_sketcher(data: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -
     size = min(n_rows, _SAMPLE_ROWS if is_worthwhile else 64)
     sample = data[rows[np.sort(rng.choice(n_rows, size, replace=False))]].astype(np.float64)
     # Medians, so that one wild value cannot cost every other row its precision.
-    centre = np.median(sample[:: max(1, size // 64)], axis=0)
+    centre = _median(sample[:: max(1, size // 64)])
     sample -= centre
     extents = np.abs(sample).max(axis=1)
-    scale = 1 / float(np.median(extents) or extents.max() or 1)
+    scale = 1 / float(_median(extents) or extents.max() or 1)
     if not is_worthwhile:
         return Sketcher(centre, scale, None)
     tame = np.clip(rng.permutation(sample) * scale, -100, 100).astype(np.float32)
@@ -75,6 +75,12 @@ def fit_sketcher(data: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -
     if width < n_features or n_axes == n_features:
         return Sketcher(centre, scale, np.ascontiguousarray(axes[:, : width - 1]))
     return Sketcher(centre, scale, None)
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. On so few values a sort is several times faster than `np.median`."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def _principal_axes(sample: np.ndarray, n_axes: int, rng: np.random.Generator) -> np.ndarray:

@@ -15,6 +15,8 @@ from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
 
 # Distances expanded into sums are trusted to this share of the rows' own sizes.
 _SLACK = 1e-11
+# Merging one entry of a row takes about as long as this many plain operations.
+_MERGE_COST = 4
 
 
 class SparseRows(NamedTuple):
@@ -53,12 +55,27 @@ class SparsePoints(Space):
         return hash_sparse_rows(self.table)[self.rows]
 
     def squared_distances(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return _measure_pairs(self.arrays, self.rows[left], self.arrays, self.rows[right])
+        arrays, left, right = self.arrays, self.rows[left], self.rows[right]
+        parts = parallel_for(
+            lambda a, b: _measure_pairs(arrays, left[a:b], arrays, right[a:b]),
+            len(left),
+            rows_per_chunk(2 * _MERGE_COST * arrays.longest),
+        )
+        return np.concatenate([np.empty(0), *parts])
 
     def patch_grams(self, queries: "SparsePoints", patches: Neighborhoods) -> np.ndarray:
         centres, members = queries.rows[patches.owners], self.rows[patches.indices]
         to_centre = _measure_pairs(queries.arrays, centres, self.arrays, members)
         return grams_about_centre(squared_within_patches(self, patches, to_centre))
+
+
+class _Indexed(NamedTuple):
+    """Rows `rows` of a table, the same by column, and the sum of each one's powers."""
+
+    table: SparseRows
+    rows: np.ndarray
+    columns: SparseRows
+    sizes: np.ndarray
 
 
 class ColumnIndex(Index):
@@ -68,18 +85,29 @@ class ColumnIndex(Index):
         self.space = space
         table = space.table[space.rows]
         self.columns = SparseRows.of(table.T.tocsr(), space.arrays.means[space.rows])
-        self.sizes = (abs(table) if space.metric.power == 1 else table.power(2)).sum(axis=1)
+        powers = np.abs(table.data) if space.metric.power == 1 else np.square(table.data)
+        self.sizes = np.bincount(table.tocoo(copy=False).row, powers, len(space)).astype(float)
 
     def rank(self, queries: Any, ranking: Ranking) -> None:
-        space, power = self.space, self.space.metric.power
+        self._run(_search, queries, ranking.ids.shape[1], ranking)
+
+    def count_nearer(self, queries: Any, limits: np.ndarray) -> np.ndarray:
+        """How many rows have a squared norm from query q below `limits[q, j]`."""
+        counts = np.zeros(limits.shape, np.int64)
+        self._run(_count_nearer, queries, limits.shape[1], limits, counts)
+        return counts
+
+    def _run(self, task: Any, queries: Any, k: int, *results: Any) -> None:
+        space = self.space
+        indexed = _Indexed(space.arrays, space.rows, self.columns, self.sizes)
         # A difference has no more non-zero columns than its two rows together.
-        reach = space.metric.euclidean_reach(space.arrays.longest + queries.arrays.longest)
-
-        def search(start: int, stop: int) -> None:
-            indexed = (space.arrays, space.rows, self.columns, self.sizes)
-            _search(indexed, queries.arrays, queries.rows, start, stop, (power, reach), ranking)
-
-        parallel_for(search, len(queries), rows_per_chunk(len(space)))
+        longest = space.arrays.longest + queries.arrays.longest
+        norm = space.metric.power, space.metric.euclidean_reach(longest)
+        parallel_for(
+            lambda a, b: task(indexed, queries.arrays, queries.rows, a, b, norm, *results),
+            len(queries),
+            rows_per_chunk(len(space) + _MERGE_COST * k * longest),
+        )
 
 
 def hash_sparse_rows(table: sparse.csr_array) -> np.ndarray:
@@ -106,16 +134,23 @@ def squared_gap(
     a: SparseRows, i: int, b: SparseRows, j: int, power: float, aligned: np.ndarray
 ) -> float:
     """The squared norm of row i of a less row j of b; `aligned` receives their merged entries."""
-    p, p_end, q, q_end, count = a.indptr[i], a.indptr[i + 1], b.indptr[j], b.indptr[j + 1], 0
-    while p < p_end or q < q_end:
-        in_a = p < p_end and (q == q_end or a.indices[p] <= b.indices[q])
-        in_b = q < q_end and (p == p_end or b.indices[q] <= a.indices[p])
-        aligned[0, count] = a.values[p] - a.means[i] if in_a else -a.means[i]
-        aligned[1, count] = b.values[q] - b.means[j] if in_b else -b.means[j]
-        p, q, count = p + in_a, q + in_b, count + 1
-    shift = a.means[i] - b.means[j]
+    p, p_end = np.uint64(a.indptr[i]), np.uint64(a.indptr[i + 1])
+    q, q_end = np.uint64(b.indptr[j]), np.uint64(b.indptr[j + 1])
+    a_mean, b_mean, count, one = a.means[i], b.means[j], np.uint64(0), np.uint64(1)
+    while p < p_end and q < q_end:  # without a branch to mispredict
+        in_a, in_b = a.indices[p] <= b.indices[q], b.indices[q] <= a.indices[p]
+        aligned[0, count] = a.values[p] * in_a - a_mean
+        aligned[1, count] = b.values[q] * in_b - b_mean
+        p, q, count = p + np.uint64(in_a), q + np.uint64(in_b), count + one
+    for rest in range(p, p_end):
+        aligned[0, count], aligned[1, count] = a.values[rest] - a_mean, -b_mean
+        count += one
+    for rest in range(q, q_end):
+        aligned[0, count], aligned[1, count] = -a_mean, b.values[rest] - b_mean
+        count += one
+    shift = a_mean - b_mean
     merged = squared_norm(aligned[0][:count], aligned[1][:count], power)
-    return merged + (a.n_columns - count) * shift * shift
+    return merged + (a.n_columns - np.int64(count)) * shift * shift
 
 
 @kernel
@@ -126,38 +161,75 @@ def _measure_pairs(a: SparseRows, left: np.ndarray, b: SparseRows, right: np.nda
     return squared
 
 
+@inline
+def _bound_gaps(
+    indexed: _Indexed, queries: SparseRows, row: int, power: float, bounds: np.ndarray
+) -> float:
+    """Bound the gaps to all rows from below, and return the query's own size.
+
+    Bounds sum absolute gaps under the Manhattan metric, and squared ones otherwise.
+    """
+    columns, own_size = indexed.columns, 0.0
+    for candidate in range(bounds.size):
+        bounds[candidate] = 0.0
+    for entry in range(queries.indptr[row], queries.indptr[row + 1]):
+        value, column = queries.values[entry], queries.indices[entry]
+        own_size += abs(value) if power == 1 else value * value
+        for at in range(np.uint64(columns.indptr[column]), np.uint64(columns.indptr[column + 1])):
+            other = columns.values[at]
+            saved = (
+                abs(value) + abs(other) - abs(value - other) if power == 1 else 2 * value * other
+            )
+            bounds[np.uint32(columns.indices[at])] += saved
+    own_mean = queries.means[row]
+    for candidate in range(bounds.size):
+        shift = own_mean - columns.means[candidate]
+        total = (own_size + indexed.sizes[candidate]) * (1 - _SLACK)
+        bounds[candidate] = total - queries.n_columns * shift * shift - bounds[candidate]
+    return own_size
+
+
+@kernel
+def _count_nearer(
+    indexed: _Indexed, queries: SparseRows, query_rows: np.ndarray, start: int, stop: int,
+    norm: tuple[float, float], limits: np.ndarray, counts: np.ndarray,
+) -> None:  # fmt: skip
+    (table, rows, _, sizes), (power, reach) = indexed, norm
+    bounds, aligned = np.empty(rows.size), np.empty((2, table.longest + queries.longest))
+    for query in range(start, stop):
+        row, own_limits = query_rows[query], limits[query]
+        own_size, widest = _bound_gaps(indexed, queries, row, power, bounds), 0.0
+        for limit in own_limits:
+            widest = max(widest, np.sqrt(limit) if power == 1 else limit * reach)
+        for candidate in range(rows.size):
+            if bounds[candidate] >= widest:
+                continue
+            low = max(bounds[candidate], 0.0)
+            high = low + 2 * _SLACK * (own_size + sizes[candidate])
+            low, high = (low * low, high * high) if power == 1 else (low, high)
+            is_clear = (power == 1) | (power == 2)
+            for limit in own_limits:
+                is_clear &= (high < limit) | (low >= limit)
+            if not is_clear:
+                high = squared_gap(queries, row, table, rows[candidate], power, aligned)
+            for j in range(own_limits.size):
+                counts[query, j] += high < own_limits[j]
+
+
 @kernel
 def _search(
-    indexed: tuple[SparseRows, np.ndarray, SparseRows, np.ndarray], queries: SparseRows,
-    query_rows: np.ndarray, start: int, stop: int, norm: tuple[float, float], ranking: Ranking,
+    indexed: _Indexed, queries: SparseRows, query_rows: np.ndarray, start: int, stop: int,
+    norm: tuple[float, float], ranking: Ranking,
 ) -> None:  # fmt: skip
-    """Bounds sum absolute gaps under the Manhattan metric, and squared ones otherwise."""
-    table, rows, columns, sizes = indexed
-    power, reach = norm
-    shared, aligned = np.zeros(rows.size), np.empty((2, table.longest + queries.longest))
-    bounds, k = np.empty(rows.size), ranking.ids.shape[1] + 1
+    table, rows, (power, reach) = indexed.table, indexed.rows, norm
+    bounds, aligned = np.empty(rows.size), np.empty((2, table.longest + queries.longest))
+    k = ranking.ids.shape[1] + 1
     likeliest = Ranking(np.empty((1, k)), np.empty((1, k), np.int32), np.full(1, -1, np.int32))
     for query in range(start, stop):
-        row, own_size = query_rows[query], 0.0
-        for entry in range(queries.indptr[row], queries.indptr[row + 1]):
-            value, column = queries.values[entry], queries.indices[entry]
-            own_size += abs(value) if power == 1 else value * value
-            for at in range(
-                np.uint64(columns.indptr[column]), np.uint64(columns.indptr[column + 1])
-            ):
-                other = columns.values[at]
-                saved = (
-                    abs(value) + abs(other) - abs(value - other)
-                    if power == 1
-                    else 2 * value * other
-                )
-                shared[np.uint32(columns.indices[at])] += saved
+        row = query_rows[query]
+        _bound_gaps(indexed, queries, row, power, bounds)
         for place in range(k):
             likeliest.values[0, place], likeliest.ids[0, place] = np.inf, NOBODY
-        for candidate in range(rows.size):
-            shift = queries.means[row] - columns.means[candidate]
-            total = (own_size + sizes[candidate]) * (1 - _SLACK) - table.n_columns * shift * shift
-            bounds[candidate], shared[candidate] = total - shared[candidate], 0.0
         for candidate in range(rows.size):
             if bounds[candidate] < likeliest.values[0, -1]:
                 offer(likeliest, 0, bounds[candidate], candidate)

@@ -10,9 +10,10 @@ from scipy.spatial.distance import cdist
 from fastmanifold import nearest_neighbors
 from fastmanifold.neighbors import dense
 from fastmanifold.neighbors.cell_index import CellIndex
-from fastmanifold.neighbors.metrics import EUCLIDEAN
+from fastmanifold.neighbors.metrics import EUCLIDEAN, resolve_metric
 from fastmanifold.neighbors.search import build_index, find_nearest, find_within, make_space
 from fastmanifold.neighbors.sketch_index import SketchIndex
+from fastmanifold.neighbors.sparse_points import ColumnIndex
 
 METRICS = ["euclidean", "cityblock", "chebyshev", "minkowski", "cosine", "correlation"]
 
@@ -153,3 +154,16 @@ def test_radius_search_includes_the_boundary(n, width, radius, seed):
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         nearest_neighbors(np.eye(5), **arguments)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_sparse_rows_are_counted_below_each_limit(metric):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 4, (80, 30)) * (rng.random((80, 30)) < 0.3)
+    power = 3 if metric == "minkowski" else 2
+    space = make_space(sparse.csr_array(X, dtype=float), resolve_metric(metric, power))
+    distances = cdist(X[:9], X, metric, **({"p": 3} if power == 3 else {}))
+    squared = 2 * distances if space.metric.is_angular else distances**2
+    limits = squared[:, 20:26] * (1 + np.array([-1e-12, 1e-12] * 3))  # either side of the ties
+    counts = ColumnIndex(space).count_nearer(space.subset(slice(9)), limits)
+    np.testing.assert_array_equal(counts, (squared[:, None] < limits[:, :, None]).sum(axis=2))
