@@ -26,6 +26,23 @@ class Blockwise:
         for name in _ROW_METHODS:
             if isfunction(method := vars(cls).get(name)):
                 setattr(cls, name, _lazy_on_dask(method, name))
+        score = getattr(cls, "score", None)  # usually scikit-learn's, which would collect
+        if isfunction(score) and not hasattr(score, "refuses_dask"):
+            setattr(cls, "score", _in_memory_only(score))  # noqa: B010
+
+
+def _in_memory_only(score: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(score)
+    def call(self: Any, *arguments: Any, **options: Any) -> Any:
+        if any(map(is_dask, (*arguments, *options.values()))):
+            raise ValueError(
+                "score cannot run on a Dask array, and will not collect one. Score a sample in "
+                "memory, or compare the lazy result of predict(X) with y in Dask."
+            )
+        return score(self, *arguments, **options)
+
+    vars(call)["refuses_dask"] = True
+    return call
 
 
 def _lazy_on_dask(method: Callable[..., Any], name: str) -> Callable[..., Any]:

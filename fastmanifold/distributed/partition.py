@@ -64,7 +64,8 @@ class Partition(NamedTuple):
     axis: np.ndarray
     cut: np.ndarray
 
-    def __len__(self) -> int:
+    @property
+    def n_cells(self) -> int:
         return int(self.cells[0, 1])
 
     def sketch(self, table: np.ndarray, first_row: int = 0) -> Points:
@@ -115,7 +116,7 @@ def deal(
         plan.add(partial(_sketch, metric, start), shared, block)
         for start, block in zip(table.starts.tolist(), blocks, strict=False)
     ]
-    return plan, spread(parts, np.diff(table.starts), 0, len(partition))
+    return plan, spread(parts, np.diff(table.starts), 0, partition.n_cells)
 
 
 def _bundles(sizes: np.ndarray, limit: int) -> list[slice]:

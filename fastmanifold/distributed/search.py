@@ -120,7 +120,7 @@ def local_metric(metric: Metric) -> Metric:
 
 
 def _parties(parties: list[np.ndarray], limit: int) -> Iterator[np.ndarray]:
-    """Small parties travel together. A large one goes alone, since a job may read its whole cell."""
+    """Small parties travel together. A large one goes alone, as its job may read a whole cell."""
     yield from (party for party in parties if 4 * len(party) > limit)
     if small := [party for party in parties if 4 * len(party) <= limit]:
         everyone = np.concatenate(small)

@@ -72,7 +72,7 @@ class RemoteTable:
         self.array = X.map_blocks(check, meta=np.empty((0, 0), self.dtype))
 
     @cached_property
-    def _graph(self) -> tuple[dict[Any, Any], list[TaskRef]]:
+    def _graph(self) -> tuple[Any, ...]:
         return graph_of(self.array)
 
     def plan(self, name: str | None = None) -> tuple[Plan, list[TaskRef]]:
@@ -129,10 +129,12 @@ class RemoteTable:
         return {name: value for name, value in vars(self).items() if name != "_graph"}
 
 
-def graph_of(array: da.Array) -> tuple[dict[Any, Any], list[TaskRef]]:
-    """An array's optimised graph, and its blocks in order."""
-    (array,) = dask.optimize(array)
-    return dict(array.__dask_graph__()), [TaskRef(key) for key in flatten(array.__dask_keys__())]
+def graph_of(*arrays: da.Array) -> tuple[Any, ...]:
+    """The arrays' optimised graph, then for each a list of its blocks."""
+    arrays, graph = dask.optimize(*arrays), {}
+    for array in arrays:
+        graph.update(array.__dask_graph__())
+    return graph, *([TaskRef(key) for key in flatten(array.__dask_keys__())] for array in arrays)
 
 
 def _checked(starts: np.ndarray, dtype: np.dtype, block: Any, block_id: Any = None) -> np.ndarray:

@@ -4,11 +4,13 @@ A task's inputs are other tasks' results or part of the graph, never scattered d
 compute again whatever a dying worker takes with it.
 """
 
+import io
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import getitem
+from pkgutil import resolve_name
 from typing import Any
 
 import cloudpickle
@@ -17,6 +19,7 @@ import distributed
 from dask.base import get_scheduler
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import funcname
+from numba.extending import is_jitted
 
 from fastmanifold.runtime import progress
 from fastmanifold.runtime.threads import running
@@ -25,11 +28,21 @@ from fastmanifold.runtime.threads import running
 _FAN_IN = 8
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Sends a kernel by name, so that a worker loads it from its cache instead of compiling it."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_jitted(value) and value.__module__.startswith("fastmanifold."):
+            return resolve_name, (f"{value.__module__}:{value.__name__}",)
+        return super().reducer_override(value)
+
+
 class Sealed:
     """A value as it is now. It travels as bytes, and is unpacked once wherever it is used."""
 
     def __init__(self, value: Any) -> None:
-        self.content = cloudpickle.dumps(value, protocol=5)
+        _Pickler(file := io.BytesIO(), protocol=5).dump(value)
+        self.content = file.getvalue()
 
     @cached_property
     def value(self) -> Any:

@@ -1,7 +1,7 @@
 """Mini-batch Adam (Kingma and Ba 2015), with whole runs of steps inside one kernel."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from fastmanifold.learning.passes import Loss, backpropagate, make_workspace
 from fastmanifold.learning.samples import Block
 from fastmanifold.runtime.jit import inline, kernel
 from fastmanifold.runtime.vectors import prefetch
+from fastmanifold.validation import is_remote
 
 # The paper's decay rates, and its guard against division by zero.
 _MEAN_DECAY, _SQUARE_DECAY, _GUARD = 0.9, 0.999, 1e-8
@@ -72,7 +73,11 @@ def adam(
     rate: float | None, batch_size: int, generator: np.random.Generator,
 ) -> Outcome:  # fmt: skip
     """Run epochs until the cost stops falling or, if it is convex, is within about tol of least."""
-    samples, widths = objective.samples, objective.loss.network.widths
+    samples: Any = objective.samples
+    if is_remote(samples):
+        samples = samples.shuffled(batch_size, generator)
+        objective = SummedCost(samples, objective.loss, objective.penalty)
+    widths = objective.loss.network.widths
     real, n_rows, is_convex = samples.dtype, samples.n_rows, len(widths) == 2
     mean, square = np.zeros((2, len(start)), real)
     state = _State(start.astype(real), mean, square, pace.astype(real), np.zeros(1))
@@ -89,7 +94,12 @@ def adam(
         rates = np.full(len(done), schedule.rate)
         if not rate:
             rates *= np.minimum(1.0, (1 - done) / _SETTLING)
-        cost = _run_epoch(objective, generator.permutation(n_rows), batch_size, rates, state)
+        if is_remote(samples):
+            cost, state = samples.run_epoch(
+                _run_epoch, objective, batch_size, rates, state, generator
+            )
+        else:
+            cost = _run_epoch(objective, generator.permutation(n_rows), batch_size, rates, state)
         if is_convex:
             cost, gradient = objective(state.parameters.astype(np.float64))
         curve.append(cost)

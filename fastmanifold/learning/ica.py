@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from fastmanifold.distributed.dispatch import Blockwise
 from fastmanifold.linalg.principal_axes import leading_signs, principal_axes
 from fastmanifold.linalg.row_blocks import project
 from fastmanifold.runtime.progress import stage
@@ -47,7 +48,7 @@ def _cube(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 _CONTRASTS = {"logcosh": _logcosh, "exp": _exp, "cube": _cube}
 
 
-class FastICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class FastICA(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Separate linearly mixed, non-Gaussian sources (Hyvärinen 1999).
 
     Sources have unit variance and come strongest first, each signed so that its largest mixing

@@ -14,6 +14,7 @@ from sklearn.base import (
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from fastmanifold.distributed.dispatch import Blockwise
 from fastmanifold.learning.lloyd import canonical_order, lloyd, rows_as_centres, seed_centres
 from fastmanifold.learning.samples import as_floats, as_sample_weight, unlabelled
 from fastmanifold.learning.scaling import describe_features
@@ -41,7 +42,9 @@ from fastmanifold.validation import (
 _RANDOM_RUNS = 10
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(
+    Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+):
     """Lloyd's algorithm from k-means++ seeds, on dense or sparse rows.
 
     Parameters

@@ -1,6 +1,7 @@
 """What linear and logistic regression share: one layer, over polynomial features."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastmanifold.learning.activations import IDENTITY
 from fastmanifold.learning.model import Model
 from fastmanifold.learning.passes import Network
-from fastmanifold.learning.samples import unlabelled
+from fastmanifold.learning.samples import Samples
 from fastmanifold.learning.scaling import describe_features, reciprocal
 from fastmanifold.runtime.memory import require
 from fastmanifold.validation import as_table, check_choice, check_integer
@@ -37,11 +38,11 @@ class LinearModel(Model):
     def _monomials(self) -> PolynomialFeatures:
         return PolynomialFeatures(self.degree, include_bias=False).set_output(transform="default")
 
-    def _check_features(self, X: Any, weights: np.ndarray) -> None:
+    def _check_features(self, unexpanded: Callable[[], Samples]) -> None:
         """Refuse a column so far from zero that rounding its powers would erase their curvature."""
         if check_integer("degree", self.degree) == 1:
             return
-        columns = describe_features(unlabelled(X, weights))
+        columns = describe_features(unexpanded())
         distances = np.abs(columns.mean) * reciprocal(columns.high - columns.low)
         distances *= columns.spread(is_centred=True) > 0
         if distances.max() > _FARTHEST_POWER ** (1 / self.degree):

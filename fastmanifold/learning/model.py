@@ -1,5 +1,6 @@
 """What the regression and network estimators share: fitting, predicting and the cost."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -8,22 +9,39 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from fastmanifold.distributed.dispatch import Blockwise
 from fastmanifold.learning.activations import IDENTITY, SIGMOID, SOFTMAX
 from fastmanifold.learning.objectives import SummedCost
 from fastmanifold.learning.passes import Loss, Network
 from fastmanifold.learning.prediction import outputs
-from fastmanifold.learning.samples import Block, Samples, as_sample_weight, read_only, to_table
+from fastmanifold.learning.samples import (
+    Block,
+    Samples,
+    as_sample_weight,
+    check_same_rows,
+    read_only,
+    to_table,
+    unlabelled,
+)
 from fastmanifold.learning.scaling import SCALINGS, Scaling, describe_features, named_scaling
 from fastmanifold.learning.training import SOLVERS, Settings, penalty_on, train
 from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import running
-from fastmanifold.validation import Seed, as_table, check_choice, check_integer, check_number
+from fastmanifold.validation import (
+    Seed,
+    as_table,
+    check_choice,
+    check_in_memory,
+    check_integer,
+    check_number,
+    is_dask,
+)
 
 # scikit-learn's batch size: small enough for many steps an epoch, large enough for fast products.
 _BATCH_SIZE = 200
 
 
-class Model(BaseEstimator):
+class Model(Blockwise, BaseEstimator):
     """A network of any depth, with its parameters kept in the user's units."""
 
     solver: str
@@ -64,7 +82,7 @@ class Model(BaseEstimator):
     def _expand(self, X: Any) -> Any:
         return X
 
-    def _check_features(self, X: Any, weights: np.ndarray) -> None:
+    def _check_features(self, unexpanded: Callable[[], Samples]) -> None:
         pass
 
     def _reweigh(self, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -75,7 +93,7 @@ class Model(BaseEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Minimise the cost on dense or sparse X, with an optional weight for each row."""
+        """Minimise the cost on dense, sparse or Dask X, with an optional weight for each row."""
         with running(self.n_jobs, self.verbose):
             is_warm = check_choice("warm_start", self.warm_start, (True, False))
             is_warm = is_warm and self.__sklearn_is_fitted__()
@@ -128,21 +146,29 @@ class Model(BaseEstimator):
             )
         if np.ma.is_masked(y):
             raise ValueError("y has masked values. Drop those rows, or fill in the values.")
-        X = as_table(X, estimator=self, reset=reset)
-        weights = as_sample_weight(sample_weight, X.shape[0])
-        if reset:
-            self._check_features(X, weights)
-        targets, n_outputs = self._encode(y, reset)
-        if len(targets) != X.shape[0]:
-            raise ValueError(
-                f"X has {X.shape[0]} rows but y has {len(targets)}; they need the same number"
-            )
-        weights = self._reweigh(targets, weights)
-        samples = Samples(Block(to_table(self._expand(X), dtype), read_only(targets), weights))
+        samples, n_outputs = self._samples(X, y, sample_weight, reset, dtype)
         network = self._network(samples.n_features, n_outputs) if reset else self._fitted()[0]
         if network.widths[-1] != n_outputs:
             raise ValueError(f"y needs {n_outputs} outputs, but the model has {network.widths[-1]}")
         return samples, network
+
+    def _samples(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool, dtype: Any
+    ) -> tuple[Samples, int]:
+        """The checked rows, and the number of outputs that their targets need."""
+        if is_dask(X):
+            from fastmanifold.learning.remote_samples import remote_samples
+
+            return remote_samples(self, X, y, sample_weight, reset, dtype)
+        X = as_table(X, estimator=self, reset=reset)
+        weights = as_sample_weight(sample_weight, X.shape[0])
+        if reset:
+            self._check_features(lambda: unlabelled(X, weights))
+        targets, n_outputs = self._encode(check_in_memory("y", y), reset)
+        check_same_rows(X.shape[0], len(targets))
+        weights = self._reweigh(targets, weights)
+        block = Block(to_table(self._expand(X), dtype), read_only(targets), weights)
+        return Samples(block), n_outputs
 
     def _settings(self, samples: Samples) -> Settings:
         rate, batch_size = None, _BATCH_SIZE

@@ -10,6 +10,7 @@ from scipy import sparse
 from fastmanifold.linalg.row_blocks import working_dtype
 from fastmanifold.runtime.memory import require
 from fastmanifold.runtime.threads import parallel_map, rows_per_chunk, thread_count
+from fastmanifold.validation import check_in_memory
 
 # About a millisecond of matrix products, which hides the cost of calling a kernel.
 _WORK_PER_BLOCK = 3e7
@@ -83,7 +84,8 @@ class Block(NamedTuple):
         return Block(table, self.targets[start:stop], self.weights[start:stop])
 
 
-def _add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+def add(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Combine results by summing them."""
     return tuple(np.add(a, b, dtype=np.float64) for a, b in zip(left, right, strict=True))
 
 
@@ -95,8 +97,8 @@ def stack(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
 class Samples:
     """All training rows, held in memory.
 
-    Column statistics, Gram matrices, costs and gradients see the rows only through `reduce`, so
-    rows held elsewhere need only another class with these attributes and that method.
+    Column statistics, Gram matrices, costs and gradients see the rows only through `reduce`, which
+    `RemoteSamples` runs on Dask's workers instead.
     """
 
     def __init__(self, block: Block) -> None:
@@ -110,7 +112,7 @@ class Samples:
 
     def reduce(
         self, task: Callable[..., Any], *arguments: Any, row_work: float, result_size: int,
-        combine: Callable[[Any, Any], Any] = _add,
+        combine: Callable[[Any, Any], Any] = add,
     ) -> Any:  # fmt: skip
         """Sum, or otherwise combine, the tuples `task(block, *arguments)` over blocks of rows.
 
@@ -137,8 +139,14 @@ def unlabelled(X: Any, weights: np.ndarray) -> Samples:
     return Samples(Block(to_table(X), read_only(np.zeros((len(weights), 1))), weights))
 
 
+def check_same_rows(n_rows: int, n_targets: int) -> None:
+    if n_targets != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has {n_targets}; they need the same number")
+
+
 def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     """One finite, non-negative float64 weight for each row."""
+    check_in_memory("sample_weight", sample_weight)
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
