@@ -25,7 +25,7 @@ from fastmanifold.validation import Seed, check_choice, check_number
 EXACT_ROWS, EXACT_EQUALITIES = 600, 4000
 # LLE's and the Laplacian's eigenvectors in the reduced form's basis, beyond `n_components`.
 _SPARE_FUNCTIONS = (12, 2)
-# Its time grows with the sixth power of the basis, and is minutes at this many components.
+# The reduced form's time grows with the sixth power of its basis.
 MAX_REDUCED_COMPONENTS = 20
 # Sampled edges for each unknown of the reduced form.
 _EDGES_PER_UNKNOWN = 50
@@ -173,7 +173,7 @@ class MaximumVarianceUnfolding(GraphEmbedder):
     @property
     def duality_gap_(self) -> float:
         """The share by which `trace_` is below a proven bound on it; NaN in the reduced form."""
-        return 1 - self.trace_ / sum(chart.bound for chart in self._unfolded_charts())
+        return 1 - self.trace_ / float(sum(chart.bound for chart in self._unfolded_charts()))
 
     @property
     def constraint_violation_(self) -> float:
