@@ -11,7 +11,7 @@ from fastmanifold.runtime import memory
 from fastmanifold.runtime.blas import gemm
 from fastmanifold.runtime.jit import inline, subroutine
 from fastmanifold.runtime.threads import parallel_for
-from fastmanifold.runtime.vectors import first_lane, lanes_at_most, load
+from fastmanifold.runtime.vectors import count_lanes, first_lane, lanes_at_most, load
 
 TILE_ROWS = 128
 _LANES = 32
@@ -19,6 +19,8 @@ _LANES = 32
 _BATCH = 256
 # float32 keeps a sketch to 1e-7 of its length; limits allow ten times that.
 _SKETCH_ERROR = 1e-6
+# Steps toward a level that admits about k rows; a rough one costs only a few more distances.
+_BISECTIONS = 9
 
 
 class Tiles(NamedTuple):
@@ -118,24 +120,54 @@ def scan_tile(
             query = batch[i]
             own_row = queries.data[queries.rows[query]]
             limit = np.float32(0.5 * sketch_limit(queries, ranking, query, lengths[i]) - halves[i])
-            for base in range(0, TILE_ROWS, _LANES):
-                bounds = load(products, i * TILE_ROWS + base, _LANES)
-                bounds = bounds + load(tiles.half_norms, tile * TILE_ROWS + base, _LANES)
-                hits = lanes_at_most(bounds, limit)
-                while hits:
-                    candidate = tiles.ids[start + base + first_lane(hits)]
-                    row, worst = tiles.data[tiles.rows[candidate]], ranking.values[query, -1]
-                    hits, measured = hits & (hits - 1), measured + 1
-                    if may_screen and _is_surely_beyond(row, own_row, worst):
-                        continue
-                    value = squared_norm(row, own_row, queries.power)
-                    if value > worst:
-                        continue
-                    offer(ranking, query, value, candidate)
-                    reach = sketch_limit(queries, ranking, query, lengths[i])
-                    limit = np.float32(0.5 * reach - halves[i])
-                    hits &= lanes_at_most(bounds, limit)
+            # With no limit yet, measuring the likeliest rows first rules out most others.
+            done, level = np.float32(np.nan), np.float32(np.inf)
+            if limit == np.inf:
+                level = _level_of(ranking.ids.shape[1] + 1, tiles, tile, products, i, halves[i])
+            while True:
+                for base in range(0, TILE_ROWS, _LANES):
+                    bounds = _bounds(tiles, tile, products, i, base)
+                    hits = lanes_at_most(bounds, limit)
+                    if hits:
+                        hits &= lanes_at_most(bounds, level) & ~lanes_at_most(bounds, done)
+                    while hits:
+                        candidate = tiles.ids[start + base + first_lane(hits)]
+                        row, worst = tiles.data[tiles.rows[candidate]], ranking.values[query, -1]
+                        hits, measured = hits & (hits - 1), measured + 1
+                        if may_screen and _is_surely_beyond(row, own_row, worst):
+                            continue
+                        value = squared_norm(row, own_row, queries.power)
+                        if value > worst:
+                            continue
+                        offer(ranking, query, value, candidate)
+                        reach = sketch_limit(queries, ranking, query, lengths[i])
+                        limit = np.float32(0.5 * reach - halves[i])
+                        hits &= lanes_at_most(bounds, limit)
+                if level == np.inf:
+                    break
+                done, level = level, np.float32(np.inf)
     return measured
+
+
+@inline
+def _bounds(tiles: Tiles, tile: int, products: np.ndarray, i: int, base: int) -> Any:
+    """Half the squared sketch distances from query i to a vector of rows, less its own half."""
+    own = load(products, i * TILE_ROWS + base, _LANES)
+    return own + load(tiles.half_norms, tile * TILE_ROWS + base, _LANES)
+
+
+@inline
+def _level_of(
+    count: int, tiles: Tiles, tile: int, products: np.ndarray, i: int, half: float
+) -> np.float32:
+    """A level that about `count` of query i's bounds do not exceed."""
+    low, high = np.float32(-half), np.float32(half + 2 * tiles.half_norms[tile, 0])
+    for _ in range(_BISECTIONS):
+        middle, admitted = np.float32(0.5) * (low + high), 0
+        for base in range(0, TILE_ROWS, _LANES):
+            admitted += count_lanes(lanes_at_most(_bounds(tiles, tile, products, i, base), middle))
+        low, high = (middle, high) if admitted < count else (low, middle)
+    return high
 
 
 @inline
