@@ -38,6 +38,11 @@ class Constraints(NamedTuple):
         indptr = patches.indptr + np.arange(len(points) + 1)
         return cls(indptr, members, np.zeros((size, width)), n_free, stiffness if n_free else 0.0)
 
+    @property
+    def trace(self) -> float:
+        """The trace of the alignment matrix."""
+        return float(np.vdot(self.coefficients, self.coefficients))
+
     def multiply(self, vector: np.ndarray) -> np.ndarray:
         """The alignment matrix times a vector, without the rounding that assembly brings."""
         product = np.zeros(len(self.indptr) - 1)

@@ -8,12 +8,13 @@ from fastmanifold.alignment.assembly import Constraints
 from fastmanifold.alignment.flattening import with_flat_patches
 from fastmanifold.alignment.isometry import stretches
 from fastmanifold.alignment.modified import modified_constraints
+from fastmanifold.alignment.solution import freest_coordinates
 from fastmanifold.alignment.standard import lle_constraints
 from fastmanifold.alignment.tangent import hessian_constraints, ltsa_constraints
 from fastmanifold.alignment.weights import DEFAULT_REG
 from fastmanifold.embedding.charts import Chart, LocalChart
 from fastmanifold.embedding.graph_base import GraphEmbedder
-from fastmanifold.linalg.lowest import EIGEN_SOLVERS, lowest_eigenpairs
+from fastmanifold.linalg.lowest import EIGEN_SOLVERS
 from fastmanifold.neighbors.survey import Piece
 from fastmanifold.runtime.progress import stage
 from fastmanifold.validation import Seed, check_choice, check_number
@@ -84,20 +85,16 @@ class LocallyLinearEmbedding(GraphEmbedder):
     def _embed(self, piece: Piece, rng: np.random.Generator) -> Chart:
         with stage("local weights"):
             constraints = self._constraints(piece)
-            matrix = constraints.assemble()
-        values, vectors = lowest_eigenpairs(
-            matrix,
-            np.ones(len(piece)),
-            self.n_components,
-            solver=self.eigen_solver,
-            exact_multiply=constraints.multiply,
+        square = piece.neighborhoods if self.method == "standard" else None
+        values, vectors = freest_coordinates(
+            constraints, self.n_components, self.eigen_solver, square
         )
         self.reconstruction_error_ += float(values.sum())
         if self.method == "standard":
             self._unwhitening = np.eye(self.n_components)
             return LocalChart(piece, vectors, self.reg)
         # On flat data any turn of the eigenvectors is as good, so put the long axis first.
-        if (n_null := np.count_nonzero(values < _NULL * matrix.diagonal.mean())) > 1:
+        if (n_null := np.count_nonzero(values < _NULL * constraints.trace / len(piece))) > 1:
             vectors[:, :n_null] @= stretches(piece, vectors[:, :n_null])[0]
         axes, factors = stretches(piece, vectors)
         self._unwhitening = axes * factors

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from scipy.linalg import eigh, qr
 
-from fastmanifold.linalg.cholesky import Cholesky, NotPositiveDefiniteError
+from fastmanifold.linalg.cholesky import Cholesky
 from fastmanifold.linalg.lanczos import (
     ConvergenceError,
     Eigenpairs,
@@ -18,6 +18,7 @@ from fastmanifold.linalg.lanczos import (
     residuals,
 )
 from fastmanifold.linalg.ordering import is_shallow
+from fastmanifold.linalg.panel_factor import BreakdownError
 from fastmanifold.linalg.symbolic import Panels, plan_factor
 from fastmanifold.linalg.symmetric import SymmetricMatrix
 from fastmanifold.runtime import memory
@@ -37,7 +38,7 @@ _MIN_STEPS, _MAX_STEPS = 400, 6000
 # The share of a factor's cost that is first staked on doing without it.
 _GAMBLE = 0.12
 # The error allowed in a unit eigenvector.
-_ACCURACY = 1e-5
+ACCURACY = 1e-5
 _REFINEMENTS = 12
 # The shift, relative to the mean diagonal entry: just enough to outweigh rounding.
 _SHIFTS = (2e-15, 2e-14, 1e-12, 1e-10)
@@ -123,7 +124,7 @@ def _iterate(
     )
     reflected, following = lanczos.largest(count)
     pairs = Eigenpairs(np.maximum(mirror - reflected.values, 0), reflected.vectors)
-    if (residuals(matrix.multiply, pairs) > _ACCURACY * (mirror - following)).any():
+    if (residuals(matrix.multiply, pairs) > ACCURACY * (mirror - following)).any():
         raise ConvergenceError("Lanczos iteration left large residuals.")
     return pairs
 
@@ -137,7 +138,7 @@ def _plan_factor(matrix: SymmetricMatrix, max_flops: float) -> Panels | None:
 
 def _factorise(matrix: SymmetricMatrix, panels: Panels) -> tuple[Cholesky, float]:
     for shift in np.multiply(_SHIFTS, matrix.diagonal.mean()).tolist():
-        with suppress(NotPositiveDefiniteError):
+        with suppress(BreakdownError):
             return Cholesky(matrix, panels, shift), shift
     raise DegenerateError
 
@@ -151,7 +152,7 @@ def _shift_and_invert(
         lanczos = Lanczos(
             factor.solve,
             known,
-            tolerance=_ACCURACY / 10,
+            tolerance=ACCURACY / 10,
             spare_vectors=6,
             max_steps=60 + 30 * width,
         )
@@ -164,19 +165,19 @@ def _shift_and_invert(
         if width >= most:
             raise DegenerateError
         width = min(most, 2 * width + 4)
-    values, vectors = _refine(
-        factor, multiply, known, inverted.vectors, count, 1 / following - shift
+    values, vectors = refine(
+        factor.solve, multiply, known, inverted.vectors, count, 1 / following - shift
     )
     if width > count and values[count] < 1e-9 * shift:
         raise DegenerateError
     return Eigenpairs(values[:count], vectors[:, :count])
 
 
-def _refine(
-    factor: Cholesky, multiply: Operator, known: np.ndarray, vectors: np.ndarray, count: int,
+def refine(
+    solve: Operator, multiply: Operator, known: np.ndarray, vectors: np.ndarray, count: int,
     next_value: float,
 ) -> Eigenpairs:  # fmt: skip
-    """Davidson's method. The factor turns residuals into estimates of the error in the vectors."""
+    """Davidson's method. The inverse, `solve`, turns residuals into estimates of the errors."""
     width, basis = vectors.shape[1], np.ascontiguousarray(vectors.T)
     images = np.array(parallel_map(multiply, list(basis)))
     for _ in range(_REFINEMENTS):
@@ -186,11 +187,11 @@ def _refine(
         left = [project_out(image, settled) for image in mixtures.T[:count] @ images]
         # Residuals alone may be small enough; if not, one solve measures all the errors together.
         if (
-            max(map(np.linalg.norm, left)) <= _ACCURACY * next_value
-            or np.linalg.norm(project_out(factor.solve(np.sum(left, axis=0)), settled)) <= _ACCURACY
+            max(map(np.linalg.norm, left)) <= ACCURACY * next_value
+            or np.linalg.norm(project_out(solve(np.sum(left, axis=0)), settled)) <= ACCURACY
         ):
             return Eigenpairs(np.maximum(values, 0), best.T)
-        errors = [project_out(factor.solve(residual), settled) for residual in left]
+        errors = [project_out(solve(residual), settled) for residual in left]
         fresh = qr(np.vstack([known, basis, *errors]).T, mode="economic")[0].T[-count:]
         basis, images = np.vstack([basis, fresh]), np.vstack([images, *map(multiply, fresh)])
     raise ConvergenceError(

@@ -15,7 +15,7 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from fastmanifold.runtime.jit import inline
 
-_ROUTINES = {"blas": ("gemm", "gemv", "trmm"), "lapack": ("potrf", "trtri")}
+_ROUTINES = {"blas": ("gemm", "gemv", "trmm"), "lapack": ("potrf", "trtri", "getrf", "getri")}
 _N, _T, _L, _U = (np.uint8(ord(letter)) for letter in "NTLU")
 
 for _library, _names in _ROUTINES.items():
@@ -28,7 +28,7 @@ for _library, _names in _ROUTINES.items():
 def _fortran(typing: Any, name: Any, arguments: Any) -> Any:
     """Call a routine in the arrays' precision, all by reference; return its last integer."""
     real = next(kind.dtype for kind in arguments if isinstance(kind, types.Array))
-    if any(isinstance(kind, types.Array) and kind.dtype != real for kind in arguments):
+    if any(getattr(kind, "dtype", real) not in (real, types.int32) for kind in arguments):
         return None
     symbol = f"fastmanifold_{'s' if real == types.float32 else 'd'}{name.literal_value}"
 
@@ -116,6 +116,14 @@ def invert_cholesky(a: np.ndarray) -> bool:
         for j in range(above.size):
             above[j] = 0
     return True
+
+
+@inline
+def invert(a: np.ndarray, pivots: np.ndarray, work: np.ndarray) -> bool:
+    """Replace a by its inverse; False if it is singular. The last two need len(a) entries."""
+    if _fortran("getrf", (len(a), len(a), a, _pitch(a), pivots, 0)):
+        return False
+    return _fortran("getri", (len(a), a, _pitch(a), pivots, work, work.size, 0)) == 0
 
 
 @inline

@@ -136,3 +136,15 @@ def test_the_default_rbf_width_follows_the_data():
         SpectralEmbedding(affinity="rbf").fit_transform(ROLL[:200] * s) for s in (1e-9, 1e9)
     )
     assert_close(small, large)
+
+
+@pytest.mark.parametrize(("n_clumps", "is_direct"), [(0, True), (2, False)])
+def test_factorising_the_weights_agrees_with_cholesky_or_gives_way_to_it(
+    n_clumps, is_direct, capsys
+):
+    X = datasets.make_swiss_roll(4000)[0]
+    jitter = np.random.default_rng(0).normal(0, 0.05, (20 * n_clumps, 3))
+    X = np.vstack([X, np.repeat(X[:n_clumps], 20, axis=0) + jitter])  # each lists only itself
+    found = LocallyLinearEmbedding(verbose=True).fit_transform(X)
+    assert ("assembly" not in capsys.readouterr().err) == is_direct
+    assert_close(found, LocallyLinearEmbedding(eigen_solver="cholesky").fit_transform(X), 1e-5)

@@ -5,9 +5,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.neighbors import kneighbors_graph
 
-from fastmanifold.linalg import cholesky
-from fastmanifold.linalg.cholesky import Cholesky, NotPositiveDefiniteError
+from fastmanifold.linalg import panel_factor
+from fastmanifold.linalg.cholesky import Cholesky
+from fastmanifold.linalg.lu import LU
 from fastmanifold.linalg.ordering import dissect, is_shallow
+from fastmanifold.linalg.panel_factor import BreakdownError
 from fastmanifold.linalg.symbolic import plan_factor
 from fastmanifold.linalg.symmetric import SymmetricMatrix
 from fastmanifold.runtime.threads import running
@@ -41,8 +43,8 @@ def test_solves_match_numpy_on_any_pattern(n, degree, seed):
 
 @pytest.mark.parametrize("dimensions", [2, 12])
 def test_split_panels_and_many_tasks_give_one_answer_on_any_threads(dimensions, monkeypatch):
-    monkeypatch.setattr(cholesky, "_FACTOR_TASK", (1e5, 1e6))
-    monkeypatch.setattr(cholesky, "_SOLVE_TASK", (1e3, 1e4))
+    monkeypatch.setattr(panel_factor, "_FACTOR_TASK", (1e5, 1e6))
+    monkeypatch.setattr(panel_factor, "_SOLVE_TASK", (1e3, 1e4))
     matrix, b = neighbor_laplacian(3000, dimensions), np.random.default_rng(0).normal(size=3000)
     solutions = []
     for threads in (1, 5):
@@ -82,5 +84,25 @@ def test_hopeless_factors_are_given_up_and_shallow_graphs_recognised():
 
 def test_an_indefinite_matrix_is_refused():
     matrix = neighbor_laplacian(300, 2)
-    with pytest.raises(NotPositiveDefiniteError):
+    with pytest.raises(BreakdownError):
         Cholesky(matrix, plan(matrix), -0.5)
+
+
+@given(st.integers(1, 700), st.floats(0, 8), st.integers(0, 99))
+def test_lu_solves_match_numpy_both_ways(n, degree, seed):
+    rng = np.random.default_rng(seed)
+    edges = sparse.random_array((n, n), density=min(1, degree / n), rng=rng)
+    matrix, b = sparse.csr_array(edges + 9 * sparse.eye_array(n)), rng.normal(size=n)
+    factor, dense = LU(matrix, plan(laplacian(edges)), 0.1), matrix.toarray() + 0.1 * np.eye(n)
+    np.testing.assert_allclose(factor.solve(b), np.linalg.solve(dense, b), atol=1e-12)
+    np.testing.assert_allclose(factor.solve_transposed(b), np.linalg.solve(dense.T, b), atol=1e-12)
+
+
+def test_lu_of_split_panels_solves(monkeypatch):
+    monkeypatch.setattr(panel_factor, "_FACTOR_TASK", (1e5, 1e6))
+    rng = np.random.default_rng(0)
+    edges = kneighbors_graph(rng.random((2500, 12)), 10)
+    matrix, b = sparse.csr_array(11 * sparse.eye_array(2500) - edges), rng.normal(size=2500)
+    np.testing.assert_allclose(
+        matrix @ LU(matrix, plan(laplacian(edges)), 0.0).solve(b), b, atol=1e-12
+    )
