@@ -102,7 +102,8 @@ class FastICA(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     def fit(self, X: Any, y: Any = None) -> Self:
         """Whiten X, then rotate it until its columns are as far from Gaussian as they get."""
         check_choice("whiten", self.whiten, ("unit-variance",))
-        X = as_table(X, estimator=self, min_rows=2)
+        with running(self.n_jobs):
+            X = as_table(X, estimator=self, min_rows=2)
         wanted = min(X.shape) if self.n_components is None else self.n_components
         if check_integer("n_components", wanted) > X.shape[1]:
             raise ValueError(
@@ -163,14 +164,15 @@ class FastICA(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
     def transform(self, X: Any) -> np.ndarray:
         """The sources of each row."""
         check_is_fitted(self, "components_")
-        X = as_table(X, estimator=self, reset=False)
         with running(self.n_jobs):
+            X = as_table(X, estimator=self, reset=False, any_order=True)
             return project(X, self.mean_, self.components_.T)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Mix sources back into rows of data."""
         check_is_fitted(self, "components_")
-        sources = as_table(X, accept_sparse=False)
+        with running(self.n_jobs):
+            sources = as_table(X, accept_sparse=False)
         if sources.shape[1] != self._n_features_out:
             raise ValueError(
                 f"X has {sources.shape[1]} columns, but there are {self._n_features_out} sources"

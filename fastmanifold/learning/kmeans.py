@@ -92,7 +92,8 @@ class KMeans(
         """Cluster the rows of X."""
         k = check_integer("n_clusters", self.n_clusters)
         max_iter = check_integer("max_iter", self.max_iter)
-        points = _as_points(as_table(X, estimator=self))
+        with running(self.n_jobs):
+            points = _as_points(as_table(X, estimator=self))
         n_rows, n_features = points.shape
         if k > n_rows:
             raise ValueError(f"n_clusters={k} is more than n_samples={n_rows}. Lower n_clusters.")
@@ -149,22 +150,22 @@ class KMeans(
 
     def transform(self, X: Any) -> np.ndarray:
         """The distance from each row to each centre."""
-        points, k = self._new_points(X), len(self.cluster_centers_)
-        require(8 * k * points.shape[0], "The distances to all centres", "Use predict.")
-        out = np.empty((points.shape[0], k), working_dtype(points))
-        measure = distances_to(points, self.cluster_centers_)
-
-        def task(start: int, stop: int) -> None:
-            out[start:stop] = np.sqrt(measure(start, stop)).T
-
         with running(self.n_jobs):
+            points, k = self._new_points(X), len(self.cluster_centers_)
+            require(8 * k * points.shape[0], "The distances to all centres", "Use predict.")
+            out = np.empty((points.shape[0], k), working_dtype(points))
+            measure = distances_to(points, self.cluster_centers_)
+
+            def task(start: int, stop: int) -> None:
+                out[start:stop] = np.sqrt(measure(start, stop)).T
+
             parallel_for(task, len(out), chunk_rows(points, 4 * k))
         return out
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of X, so that more is better."""
-        points, centres = self._new_points(X), self.cluster_centers_
         with running(self.n_jobs):
+            points, centres = self._new_points(X), self.cluster_centers_
             squared = own_distances(points, centres, nearest_centres(points, centres))
         return -float(squared @ as_sample_weight(sample_weight, len(squared)))
 

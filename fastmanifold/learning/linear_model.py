@@ -40,7 +40,7 @@ class LinearModel(Model):
 
     def _check_features(self, unexpanded: Callable[[], Samples]) -> None:
         """Refuse a column so far from zero that rounding its powers would erase their curvature."""
-        if check_integer("degree", self.degree) == 1:
+        if not self._has_expansion():
             return
         columns = describe_features(unexpanded())
         distances = np.abs(columns.mean) * reciprocal(columns.high - columns.low)
@@ -52,10 +52,13 @@ class LinearModel(Model):
                 f"degree {self.degree} in float64. Subtract its mean, {columns.mean[column]:.6g}."
             )
 
+    def _has_expansion(self) -> bool:
+        return check_integer("degree", self.degree) > 1
+
     def _expand(self, X: Any) -> Any:
-        degree = check_integer("degree", self.degree)
-        if degree == 1:
+        if not self._has_expansion():
             return X
+        degree = int(self.degree)
         counts = np.diff(X.indptr) if sparse.issparse(X) else np.full(1, X.shape[1])
         sizes, repeats = np.unique(counts, return_counts=True)
         terms = [math.comb(size + degree, degree) for size in sizes.tolist()]

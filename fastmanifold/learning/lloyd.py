@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from fastmanifold.learning.samples import Table, to_table
 from fastmanifold.linalg.row_blocks import dense
 from fastmanifold.neighbors.centroids import (
     Assignment,
@@ -118,7 +119,10 @@ def lloyd(
         changed = np.flatnonzero(labels != before)
         switches = _Switches(changed, before[changed], labels[changed], weights[changed])
         _count(switches, masses, counts)
-        pulls = (_sparse_pulls if sparse.issparse(points) else _pulls)(points, switches, centres)
+        if sparse.issparse(points):
+            pulls = _sparse_pulls(to_table(points), switches, centres)
+        else:
+            pulls = _pulls(points, switches, centres)
         moved = centres + pulls / np.where(counts > 0, masses, np.inf)[:, None]
         if not counts.all():
             _restart_empty(points, weights, moved, labels, np.flatnonzero(counts == 0))
@@ -176,9 +180,17 @@ def _pulls(points: np.ndarray, switches: _Switches, centres: np.ndarray) -> np.n
     return pulls
 
 
-def _sparse_pulls(points: Any, switches: _Switches, centres: np.ndarray) -> np.ndarray:
-    signed = np.concatenate([switches.weights, -switches.weights * (switches.left >= 0)])
-    clusters = np.concatenate([switches.joined, np.maximum(switches.left, 0)])
-    shape = len(centres), points.shape[0]
-    membership = sparse.csr_array((signed, (clusters, np.tile(switches.rows, 2))), shape)
-    return (membership @ points).toarray() - membership.sum(axis=1)[:, None] * centres
+@kernel
+def _sparse_pulls(points: Table, switches: _Switches, centres: np.ndarray) -> np.ndarray:
+    pulls, gains = np.zeros_like(centres), np.zeros(len(centres))
+    for i in range(len(switches.rows)):
+        row, weight = switches.rows[i], switches.weights[i]
+        for centre, signed in ((switches.joined[i], weight), (switches.left[i], -weight)):
+            if centre >= 0:
+                gains[centre] += signed
+                for at in range(points.row_starts[row], points.row_starts[row + 1]):
+                    pulls[centre, points.columns[at]] += signed * points.values[at]
+    for centre in range(len(centres)):
+        for j in range(centres.shape[1]):
+            pulls[centre, j] -= gains[centre] * centres[centre, j]
+    return pulls

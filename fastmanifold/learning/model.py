@@ -79,6 +79,9 @@ class Model(Blockwise, BaseEstimator):
     def _solver(self, samples: Samples) -> str:
         return check_choice("solver", self.solver, SOLVERS)
 
+    def _has_expansion(self) -> bool:
+        return False
+
     def _expand(self, X: Any) -> Any:
         return X
 
@@ -208,11 +211,12 @@ class Model(Blockwise, BaseEstimator):
         """The outputs, or the scores before their activation."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        X = as_table(X, estimator=self, reset=False)
+        expand = self._expand if self._has_expansion() else None
         network, parameters = self._fitted()
         network = network._replace(output=IDENTITY) if is_raw else network
         with running(self.n_jobs):
-            return outputs(X, network, parameters, self._expand)
+            X = as_table(X, estimator=self, reset=False, any_order=expand is None)
+            return outputs(X, network, parameters, expand)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coef_" in self.__dict__ or "coefs_" in self.__dict__

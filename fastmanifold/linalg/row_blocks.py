@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.threads import parallel_for, parallel_map, thread_count
+from fastmanifold.validation import is_remote
 
 # Enough rows for a median that lies within the bulk of each column.
 _TYPICAL_ROWS = 31
@@ -26,6 +27,8 @@ def sum_over_rows(statistic: Callable[..., Any], block_rows: int, *tables: Any) 
     The statistic returns a new float64 array, and is additive over rows. Fits that need nothing
     else of their data go through here.
     """
+    if is_remote(tables[0]):
+        return tables[0].sum_over_rows(statistic, block_rows, *tables[1:])
 
     def on_block(start: int) -> Any:
         return statistic(*(table[start : start + block_rows] for table in tables))
@@ -57,6 +60,8 @@ def map_rows(
     apply: Callable[[Any], Any], block_rows: int, table: Any, width: int, dtype: DTypeLike = float
 ) -> np.ndarray:
     """`apply(block)` for each block of rows, stacked; each result has `width` columns."""
+    if is_remote(table):
+        return table.map_rows(apply, block_rows, width, dtype)
     n_rows = table.shape[0]
     n_bytes = n_rows * width * np.dtype(dtype).itemsize
     memory.require(
@@ -83,8 +88,12 @@ def working_dtype(table: Any) -> type[np.floating]:
 
 def typical_row(table: Any) -> np.ndarray:
     """Medians of a few rows. Subtracting them avoids cancellation, and keeps sparse data sparse."""
-    sample = dense(table[:: max(1, table.shape[0] // _TYPICAL_ROWS)][:_TYPICAL_ROWS])
-    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    step = max(1, table.shape[0] // _TYPICAL_ROWS)
+    sample = table[: step * _TYPICAL_ROWS : step]
+    count = sample.shape[0]
+    if sparse.issparse(sample) and 2 * np.bincount(sample.indices).max(initial=0) < count:
+        return np.zeros(table.shape[1])  # every column is mostly zeros
+    return np.sort(dense(sample), axis=0)[count // 2].astype(np.float64)
 
 
 def dense(block: Any) -> np.ndarray:
