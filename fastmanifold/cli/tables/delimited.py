@@ -33,6 +33,8 @@ _READ = f"""
 # A title misleads the sniffer and a header guides it, so it is started at each of these lines.
 _SNIFF_SKIPS = (0, 1, 2, 4, 16)
 _LAYOUT_ROWS = 40
+# Without a limit, DuckDB keeps all that it has read in memory.
+_BUFFER_BYTES, _BYTES_PER_COLUMN = 2**29, 2**19
 
 
 class DelimitedSource(CellSource):
@@ -137,6 +139,9 @@ class DelimitedSource(CellSource):
         columns = {f"c{j}": "VARCHAR" for j in range(longest + 1)}  # one more shows long rows
         layout = {"delim": separator, "columns": columns}
         with self._database() as database:
+            if self.path.suffix != ".gz":  # DuckDB cannot let go of what it has unzipped
+                limit = _BUFFER_BYTES + _BYTES_PER_COLUMN * longest
+                database.execute(f"set memory_limit = '{limit}B'")
             result = database.sql(_READ, params=self.arguments | layout)
             for batch in result.to_arrow_reader(batch_rows):
                 if not pc.all(_is_filled(batch.column(0))).as_py():
@@ -148,7 +153,7 @@ class DelimitedSource(CellSource):
     def _database(self) -> Iterator[duckdb.DuckDBPyConnection]:
         self.path.open("rb").close()  # so that the system says why, if it cannot be read
         try:
-            with duckdb.connect(config={**_OFFLINE}) as database:
+            with duckdb.connect(config={**_OFFLINE, "temp_directory": ""}) as database:
                 database.execute("set enable_progress_bar = false")
                 yield database
         except (duckdb.Error, pa.ArrowException, OSError) as error:
