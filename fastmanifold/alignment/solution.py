@@ -25,7 +25,7 @@ def freest_coordinates(
 
     Give the `patches` of standard LLE, whose constraints form a square matrix to factorise.
     """
-    n, (indptr, members, coefficients) = len(constraints.indptr) - 1, constraints
+    n, (indptr, members, coefficients) = len(constraints.indptr) - 1, constraints[:3]
     is_large = n > max(_MIN_ROWS, _MIN_ROWS_PER_AXIS * count)
     if patches is not None and is_large and solver not in ("cholesky", "dense"):
         rows = sparse.csr_array((coefficients[:, 0], members, indptr), (n, n))
