@@ -41,7 +41,9 @@ class Constraints(NamedTuple):
     @property
     def trace(self) -> float:
         """The trace of the alignment matrix."""
-        return float(np.vdot(self.coefficients, self.coefficients))
+        squares = np.einsum("ij,ij->j", self.coefficients, self.coefficients)
+        outside = len(self.members) - squares[: self.n_free].sum()
+        return float(self.stiffness * outside + squares[self.n_free :].sum())
 
     def multiply(self, vector: np.ndarray) -> np.ndarray:
         """The alignment matrix times a vector, without the rounding that assembly brings."""
