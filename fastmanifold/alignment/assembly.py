@@ -34,7 +34,8 @@ class Constraints(NamedTuple):
         size = len(patches.indices) + len(points)
         width = n_free + per_patch
         memory.require(8 * size * width, "The local constraints", "Lower n_neighbors.")
-        members = np.insert(patches.indices, patches.indptr[:-1], points)
+        members = np.empty(size, np.int32)
+        lead_each(patches.indptr, points.astype(np.int32), patches.indices, members)
         indptr = patches.indptr + np.arange(len(points) + 1)
         return cls(indptr, members, np.zeros((size, width)), n_free, stiffness if n_free else 0.0)
 
@@ -76,6 +77,15 @@ class Constraints(NamedTuple):
 
 # For each point, from `starts[point]` on: where it occurs in `members`, and in which patch.
 Uses = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@kernel
+def lead_each(indptr: np.ndarray, leaders: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Write each run of `values` after its leader."""
+    for run in range(leaders.size):
+        out[indptr[run] + run] = leaders[run]
+        for entry in range(np.uint64(indptr[run]), np.uint64(indptr[run + 1])):
+            out[entry + np.uint64(run + 1)] = values[entry]
 
 
 @kernel

@@ -28,7 +28,8 @@ def freest_coordinates(
     n, (indptr, members, coefficients) = len(constraints.indptr) - 1, constraints[:3]
     is_large = n > max(_MIN_ROWS, _MIN_ROWS_PER_AXIS * count)
     if patches is not None and is_large and solver not in ("cholesky", "dense"):
-        rows = sparse.csr_array((coefficients[:, 0], members, indptr), (n, n))
+        starts = indptr.astype(sparse.get_index_dtype(maxval=len(members)))  # or SciPy widens both
+        rows = sparse.csr_array((coefficients[:, 0], members, starts), (n, n))
         if found := lowest_singular_pairs(
             rows, symmetrize(patches)[:2], count, constraints.multiply
         ):

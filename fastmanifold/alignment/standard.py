@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmanifold.alignment.assembly import Constraints
+from fastmanifold.alignment.assembly import Constraints, lead_each
 from fastmanifold.alignment.weights import reconstruction_weights
 from fastmanifold.neighbors.index import Neighborhoods, Space
 
@@ -12,5 +12,5 @@ def lle_constraints(space: Space, patches: Neighborhoods, reg: float) -> Constra
     constraints = Constraints.empty(patches, 1)
     weights = reconstruction_weights(space, space, patches, reg)
     own = np.where(patches.sizes > 0, -1.0, 0.0)
-    constraints.coefficients[:, 0] = np.insert(weights, patches.indptr[:-1], own)
+    lead_each(patches.indptr, own, weights, constraints.coefficients.ravel())
     return constraints
