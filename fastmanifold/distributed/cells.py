@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.task_spec import TaskRef
 
+from fastmanifold.distributed.allocator import reusing_buffers
 from fastmanifold.distributed.partition import BOX_AXES, Points, deal, fit_partition, join
 from fastmanifold.distributed.table import RemoteTable
 from fastmanifold.distributed.tasks import Plan, Sealed, capacity, cluster, collect
@@ -142,4 +143,5 @@ def _cut(wanted: list[np.ndarray], cell: Points) -> list[Points]:
 
 
 def _run(function: Callable[[Points, Any], Any], shared: Sealed, *parts: Points) -> Any:
-    return function(join(*parts), shared.value)
+    with reusing_buffers():
+        return function(join(*parts), shared.value)

@@ -10,6 +10,7 @@ import distributed
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from fastmanifold.distributed.allocator import reusing_buffers
 from fastmanifold.distributed.table import counting_from, whole_rows
 from fastmanifold.distributed.tasks import Sealed
 from fastmanifold.runtime.threads import running
@@ -77,7 +78,7 @@ def _apply(call: Sealed, block: Any, first_row: Any) -> np.ndarray:
     model, method, arguments, options, example = call.value
     if block.shape[0] == 0:
         return example
-    with running(1), counting_from(np.ravel(first_row)[0]):
+    with running(1), reusing_buffers(), counting_from(np.ravel(first_row)[0]):
         return np.asarray(getattr(model, method)(block, *arguments, **options), example.dtype)
 
 

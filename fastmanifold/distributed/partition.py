@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.task_spec import TaskRef
 
+from fastmanifold.distributed.allocator import reusing_buffers
 from fastmanifold.distributed.table import RemoteTable, counting_from
 from fastmanifold.distributed.tasks import Plan, Sealed
 from fastmanifold.neighbors.dense import DensePoints
@@ -136,7 +137,8 @@ def _as_seen(metric: Metric, first_row: int, block: np.ndarray) -> np.ndarray:
 
 
 def _sketch(metric: Metric, first_row: int, partition: Sealed, block: np.ndarray) -> Points:
-    return partition.value.sketch(_as_seen(metric, first_row, block), first_row)
+    with reusing_buffers():
+        return partition.value.sketch(_as_seen(metric, first_row, block), first_row)
 
 
 def _split(bounds: list[int], partition: Sealed, *parts: Points) -> list[Points]:

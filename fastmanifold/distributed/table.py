@@ -13,6 +13,7 @@ from dask.core import flatten
 from dask.task_spec import TaskRef
 from scipy import sparse
 
+from fastmanifold.distributed.allocator import reusing_buffers
 from fastmanifold.distributed.tasks import Plan, Sealed
 from fastmanifold.linalg.row_blocks import map_rows, sum_over_rows
 from fastmanifold.neighbors.index import Neighborhoods, offsets
@@ -108,6 +109,9 @@ class RemoteTable:
         plan, blocks = self.plan()
         return np.array(plan.compute(self.pick(plan, blocks, rows))[0])
 
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.take(np.arange(*rows.indices(self.shape[0])))
+
     def blend(self, patches: Neighborhoods, weights: np.ndarray) -> np.ndarray:
         """For each query, the weighted sum of its neighbours' rows."""
         shape = (len(patches.indptr) - 1, self.shape[0])
@@ -123,7 +127,7 @@ class RemoteTable:
         return sums
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
-        refuse_dask("This step", "X")
+        refuse_dask("A step that needs all rows at once, as PCA of more columns than rows does,")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_graph"}
@@ -151,7 +155,8 @@ def _checked(starts: np.ndarray, dtype: np.dtype, block: Any, block_id: Any = No
 
 
 def _apply(function: Sealed, block: np.ndarray) -> Any:
-    return function.value(block)
+    with reusing_buffers():
+        return function.value(block)
 
 
 def _pick(rows: np.ndarray, block: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ class PCA(Embedder):
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
-        float32 if X is, and float64 otherwise.
+        float32 if X is, and float64 otherwise. A lazy Dask array if X is one.
     components_ : ndarray of shape (n_components, n_features)
         Orthonormal axes, each with its largest entry positive.
     explained_variance_, explained_variance_ratio_, singular_values_ : ndarrays
@@ -68,6 +68,9 @@ class PCA(Embedder):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def _check_distributed(self) -> None:
+        """Only sums over the rows are needed."""
 
     def _fit(self, table: Any, y: Any) -> np.ndarray:
         check_choice("svd_solver", self.svd_solver, _SOLVERS)

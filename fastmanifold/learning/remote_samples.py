@@ -11,6 +11,7 @@ from dask.task_spec import TaskRef
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from fastmanifold.distributed.allocator import reusing_buffers
 from fastmanifold.distributed.table import RemoteTable, counting_from, graph_of, with_known_sizes
 from fastmanifold.distributed.tasks import Plan, Sealed, capacity, cluster, has_cluster
 from fastmanifold.learning.objectives import SummedCost
@@ -203,7 +204,7 @@ def _in_memory(arrays: tuple[np.ndarray, ...]) -> Samples:
 
 def _reduce(call: Sealed, block: tuple[np.ndarray, ...]) -> Any:
     arguments, options = call.value
-    with np.errstate(over="ignore", invalid="ignore"):  # as for the trial steps of a fit
+    with reusing_buffers(), np.errstate(over="ignore", invalid="ignore"):  # as trial steps may
         return _in_memory(block).reduce(*arguments, **options)
 
 
