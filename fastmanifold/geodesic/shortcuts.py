@@ -29,6 +29,8 @@ DETOUR_RADII = 5.0
 _HEALING_ROUNDS = 3
 # Pruning must leave at most this residual variance, and at most this share of what there was.
 _FLAT, _GAIN = 0.008, 0.15
+# Edges whose removal lengthens the mean path by less than this share hold no shortcut.
+_NO_EFFECT = 0.01
 # A detour this close to the graph's whole length shows a ring cut open.
 _RING = 0.9
 # A tear removes about as many edges as cross the graph's narrowest section; this share is no tear.
@@ -64,16 +66,17 @@ def without_shortcuts(
     reach = DETOUR_RADII * np.maximum(
         edges.distances, (radii[edges.owners] + radii[edges.indices]) / (2 * unit)
     )
-    best, least = None, None
+    whole = _probe(edges, probes)
+    best, least = None, min(_FLAT, _GAIN * _flatten(whole, n_components)[1])
+    unchanged = (1 + _NO_EFFECT) * whole.tiles.mean(dtype=np.float64)
     for share in _TRUSTED_SHARES:
         keep = _connect(edges, doubt, doubt <= np.quantile(doubt, share))
-        for _ in range(_HEALING_ROUNDS):
-            keep |= ~_are_far_apart(_probe(edges.where(keep), probes), edges, reach)
-            if keep.all():  # a more cautious start would end the same way
-                return best
-        if least is None:
-            least = min(_FLAT, _GAIN * _flatten(_probe(edges, probes), n_components)[1])
         table = _probe(edges.where(keep), probes)
+        for _ in range(_HEALING_ROUNDS):
+            keep |= ~_are_far_apart(table, edges, reach)
+            table = whole if keep.all() else _probe(edges.where(keep), probes)
+            if table.tiles.mean(dtype=np.float64) < unchanged:  # a milder start would end so too
+                return best
         points, misfit = _flatten(table, n_components)
         if misfit < least and not _is_torn(table, points, edges.where(keep), edges.where(~keep)):
             kept = edges._replace(distances=graph.lengths[is_upward]).where(keep)

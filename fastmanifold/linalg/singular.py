@@ -63,7 +63,7 @@ def _invert_and_iterate(
         pseudo_inverse,
         constant,
         tolerance=ACCURACY / 10,
-        spare_vectors=6,
+        spare_vectors=4,
         max_steps=60 + 30 * count,
     )
     inverted, following = lanczos.largest(count)
