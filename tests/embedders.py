@@ -42,16 +42,9 @@ class Variant:
 
 
 def variants(base):
-    found = [getattr(fastmanifold, name, None) for name in fastmanifold.__all__ if _exists(name)]
+    found = [getattr(fastmanifold, name) for name in fastmanifold.__all__]
     names = [kind.__name__ for kind in found if isinstance(kind, type) and issubclass(kind, base)]
     return [Variant(name, **settings) for name in names for settings in SETTINGS.get(name, [{}])]
-
-
-def _exists(name):
-    try:
-        return bool(getattr(fastmanifold, name))
-    except (ImportError, AttributeError):
-        return False
 
 
 def fixture_over(base):
