@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from fastmanifold.neighbors.dense import DensePoints
 from fastmanifold.neighbors.metrics import squared_norm
 from fastmanifold.neighbors.precomputed import GivenDistances
+from fastmanifold.neighbors.sparse_points import ColumnIndex, SparsePoints
 from fastmanifold.runtime.blas import gemm
 from fastmanifold.runtime.jit import inline, kernel
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
@@ -55,6 +56,9 @@ def ranks_of(space: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The rank, from 1, of `others[i, j]` by distance from `rows[i]`. Ties share the best."""
     if isinstance(space, DensePoints) and space.metric.power == 2:
         return _ranks_by_products(space, rows, others)
+    if isinstance(space, SparsePoints):
+        limits = _limits(space, rows, others)
+        return np.maximum(ColumnIndex(space).count_nearer(space.subset(rows), limits), 1)
 
     def count(start: int, stop: int) -> np.ndarray:
         squared, own = _squared_to_all(space, rows[start:stop]), np.arange(stop - start)
@@ -65,16 +69,21 @@ def ranks_of(space: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return 1 + np.concatenate(parallel_for(count, len(rows), rows_per_chunk(4 * len(space))))
 
 
+def _limits(space: Any, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The squared distances below which a row is nearer than each of `others`."""
+    limits = squared_gaps(space, np.repeat(rows, others.shape[1]), others.ravel())
+    if np.isinf(limits).any():
+        raise ValueError("Distances between rows overflow float64. Divide X by a large constant.")
+    return limits.reshape(others.shape) * (1 - TIE)
+
+
 def _squared_to_all(space: Any, rows: np.ndarray) -> np.ndarray:
-    table, n = space.table, len(space)
+    table, power = space.table, space.metric.power
     if isinstance(space, GivenDistances):
         return table[rows].astype(np.float64) ** 2
-    if isinstance(space, DensePoints):
-        step = rows_per_chunk(table.shape[1])
-        blocks = (table[start : start + step] for start in range(0, n, step))
-        power = space.metric.power
-        return np.hstack([cdist(table[rows], block, "minkowski", p=power) for block in blocks]) ** 2
-    return squared_gaps(space, np.repeat(rows, n), np.tile(np.arange(n), len(rows))).reshape(-1, n)
+    step = rows_per_chunk(table.shape[1])
+    blocks = (table[start : start + step] for start in range(0, len(space), step))
+    return np.hstack([cdist(table[rows], block, "minkowski", p=power) for block in blocks]) ** 2
 
 
 class _Rough(NamedTuple):
@@ -134,10 +143,7 @@ class _Counter:
 
 
 def _ranks_by_products(space: DensePoints, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    limits = space.squared_distances(np.repeat(rows, others.shape[1]), others.ravel())
-    limits = limits.reshape(others.shape) * (1 - TIE)
-    if np.isinf(limits).any():
-        raise ValueError("Distances between rows overflow float64. Divide X by a large constant.")
+    limits = _limits(space, rows, others)
     by_size = np.argsort(-limits, axis=1)
     counter = _Counter(space.table, np.take_along_axis(limits, by_size, axis=1))
     is_mirrored = len(rows) == len(space) and space.table.shape[1] >= _MIRRORED_COLUMNS
