@@ -25,7 +25,9 @@ def test_shuffled_and_repeated_entries_count_as_their_sum(model, method):
     rng = np.random.default_rng(0)
     columns, values = rng.integers(12, size=5 * 200, dtype=np.int32), rng.random(5 * 200)
     columns[::5] = 11  # a column that no row lacks
-    X = sparse.csr_array((values, columns, np.arange(201, dtype=np.int32) * 5), (200, 12), copy=True)
+    X = sparse.csr_array(
+        (values, columns, np.arange(201, dtype=np.int32) * 5), (200, 12), copy=True
+    )
     answer = getattr(model.fit(X, rng.integers(3, size=200)), method)
     assert_allclose(answer(X), answer(X.toarray()), atol=1e-9)
     assert_array_equal(X.indices, columns)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastmanifold.linalg.row_blocks import dense, shifted
+from fastmanifold.linalg.products import dense_product
+from fastmanifold.linalg.row_blocks import shifted
 
 # Smaller values add nothing, and near underflow they slow every later product.
 _LEAST_EXPONENT = -50.0
@@ -38,11 +39,11 @@ class KernelFunction(NamedTuple):
         scale = np.sqrt(self.gamma * (2 if self.degree is None else 1))
         rows = shifted(block, self.origin.astype(self.dtype)) * self.dtype(scale)
         rows = rows.astype(self.dtype, copy=False)
-        squares = (rows * rows).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, rows)
+        squares = rows.power(2).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, rows)
         return Prepared(rows, squares / 2)
 
     def between(self, left: Prepared, right: Prepared) -> np.ndarray:
-        values = np.ascontiguousarray(dense(left.rows @ right.rows.T), self.dtype)
+        values = np.ascontiguousarray(dense_product(left.rows, right.rows.T), self.dtype)
         if self.degree is None:
             values -= left.halves[:, None]
             values -= right.halves

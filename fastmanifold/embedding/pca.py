@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmanifold.embedding.base import Embedder
 from fastmanifold.linalg.principal_axes import PrincipalAxes, principal_axes
-from fastmanifold.linalg.row_blocks import project
+from fastmanifold.linalg.row_blocks import lift, project
 from fastmanifold.runtime.progress import stage
 from fastmanifold.validation import Seed, check_choice
 
@@ -106,9 +106,7 @@ class PCA(Embedder):
         return project(table, self.mean_, self._projection)
 
     def _inverse_transform(self, points: np.ndarray) -> np.ndarray:
-        rows = project(points, np.zeros(len(self._units)), self._units[:, None] * self.components_)
-        rows += self.mean_
-        return rows
+        return lift(points, self._units[:, None] * self.components_, self.mean_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

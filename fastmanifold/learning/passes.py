@@ -22,6 +22,7 @@ from fastmanifold.learning.samples import Block, Table
 from fastmanifold.learning.scaling import Scaling, load_rows
 from fastmanifold.runtime.blas import gemm
 from fastmanifold.runtime.jit import inline, kernel, subroutine
+from fastmanifold.runtime.vectors import load, store
 
 # Rows of fewer features than this fill no vector, so they are stored by feature.
 NARROW = 16
@@ -29,6 +30,8 @@ NARROW = 16
 _SMALL_PRODUCT = 10**6
 # Bounds on the rows in a group: enough to amortise a call, few enough to stay in cache.
 _FEWEST_ROWS, _MOST_ROWS = 32, 256
+# A loop over so few units is all overhead, so a sparse layer of three or four is one vector.
+_FEW_UNITS = 4
 
 
 class Network(NamedTuple):
@@ -89,14 +92,14 @@ def make_workspace(table: Table, network: Network, parameters: np.ndarray) -> Wo
         largest = max(largest, widths[layer] * widths[layer - 1])
     size = min(_SMALL_PRODUCT // largest // 16 * 16, _MOST_ROWS)
     size = _MOST_ROWS if size < _FEWEST_ROWS else size
-    first_shape = (widths[0] + 1 if is_sparse else 0, widths[1])
+    first_shape = (widths[0] + 1 if is_sparse else 0, _FEW_UNITS if widths[1] == 3 else widths[1])
     return Workspace(
-        np.empty(size * (widths[1] if is_sparse else widths[0]), real),
+        np.zeros(size * (widths[1] if is_sparse else widths[0]), real),
         np.empty(size * units, real),
         np.empty(size * units, real),
         np.empty(size),
         np.empty(size, real),
-        np.empty(first_shape, real),
+        np.zeros(first_shape, real),
         np.empty(first_shape, real),
     )
 
@@ -168,15 +171,34 @@ def _unfold_scaling(by_feature: np.ndarray, scaling: Scaling, layer: np.ndarray)
 
 
 @inline
+def _entries(table: Table, row: int) -> range:
+    return range(np.uint64(table.row_starts[row]), np.uint64(table.row_starts[row + 1]))
+
+
+@inline
 def _sparse_forward(table: Table, rows: np.ndarray, work: Workspace, out: np.ndarray) -> None:
     sums, matrix = work.inputs, work.by_feature
+    bias, width = len(matrix) - 1, matrix.shape[1]
     for i in range(len(rows)):
-        for unit in range(len(out)):
-            sums[unit] = matrix[len(matrix) - 1, unit]
-        for at in range(table.row_starts[rows[i]], table.row_starts[rows[i] + 1]):
-            j, value = np.uint64(table.columns[np.uint64(at)]), table.values[np.uint64(at)]
-            for unit in range(len(out)):
-                sums[unit] += value * matrix[j, unit]
+        entries = _entries(table, rows[i])
+        if width == 1:
+            total = matrix[bias, 0]
+            for at in entries:
+                total += table.values[at] * matrix[np.uint32(table.columns[at]), 0]
+            sums[0] = total
+        elif width == _FEW_UNITS:
+            totals = load(matrix, bias * _FEW_UNITS, _FEW_UNITS)
+            for at in entries:
+                weights = load(matrix, table.columns[at] * _FEW_UNITS, _FEW_UNITS)
+                totals = totals + weights * table.values[at]
+            store(sums, 0, totals)
+        else:
+            for unit in range(width):
+                sums[unit] = matrix[bias, unit]
+            for at in entries:
+                j, value = np.uint32(table.columns[at]), table.values[at]
+                for unit in range(width):
+                    sums[unit] += value * matrix[j, unit]
         for unit in range(len(out)):
             out[unit, i] = sums[unit]
 
@@ -184,13 +206,25 @@ def _sparse_forward(table: Table, rows: np.ndarray, work: Workspace, out: np.nda
 @inline
 def _sparse_backward(table: Table, rows: np.ndarray, work: Workspace, errors: np.ndarray) -> None:
     error, matrix = work.inputs, work.gradient_by_feature
+    width = matrix.shape[1]
     for i in range(len(rows)):
         for unit in range(len(errors)):
             error[unit] = errors[unit, i]
-        for at in range(table.row_starts[rows[i]], table.row_starts[rows[i] + 1]):
-            j, value = np.uint64(table.columns[np.uint64(at)]), table.values[np.uint64(at)]
-            for unit in range(len(errors)):
-                matrix[j, unit] += value * error[unit]
+        entries = _entries(table, rows[i])
+        if width == 1:
+            lone = error[0]
+            for at in entries:
+                matrix[np.uint32(table.columns[at]), 0] += table.values[at] * lone
+        elif width == _FEW_UNITS:
+            few = load(error, 0, _FEW_UNITS)
+            for at in entries:
+                offset = table.columns[at] * _FEW_UNITS
+                store(matrix, offset, load(matrix, offset, _FEW_UNITS) + few * table.values[at])
+        else:
+            for at in entries:
+                j, value = np.uint32(table.columns[at]), table.values[at]
+                for unit in range(width):
+                    matrix[j, unit] += value * error[unit]
 
 
 @subroutine

@@ -31,7 +31,8 @@ def outputs(
     require(8 * n_rows * n_outputs, purpose, "Pass fewer rows at a time.")
     out = np.empty((n_rows, n_outputs))
     scaling = Scaling.none(n_features)
-    is_affine = len(network.widths) == 2 and network.output == IDENTITY and n_features >= NARROW
+    is_affine = len(network.widths) == 2 and network.output == IDENTITY
+    is_affine = is_affine and (n_features >= NARROW or n_outputs == 1)
     whole = to_table(X) if expand is None and sparse.issparse(X) else None
 
     def task(start: int, stop: int) -> None:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fastmanifold.linalg.block_krylov import is_worthwhile, largest_eigenpairs, largest_of_matrix
 from fastmanifold.linalg.lanczos import Eigenpairs, Lanczos
+from fastmanifold.linalg.products import dense_product
 from fastmanifold.linalg.row_blocks import (
     cached_rows,
     dense,
@@ -116,7 +117,8 @@ def mean_and_squares(table: Any) -> Columns:
 def _moments(block: Any) -> np.ndarray:
     """XᵀX of a block, with its column sums as a last row."""
     stacked = np.empty((block.shape[1] + 1, block.shape[1]))
-    stacked[:-1], stacked[-1] = dense(block.T @ block), np.ones(block.shape[0], block.dtype) @ block
+    stacked[:-1] = dense_product(block.T, block)
+    stacked[-1] = np.ones(block.shape[0], block.dtype) @ block
     return stacked
 
 

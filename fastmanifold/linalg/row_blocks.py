@@ -31,7 +31,7 @@ def sum_over_rows(statistic: Callable[..., Any], block_rows: int, *tables: Any) 
         return tables[0].sum_over_rows(statistic, block_rows, *tables[1:])
 
     def on_block(start: int) -> Any:
-        return statistic(*(table[start : start + block_rows] for table in tables))
+        return statistic(*(_row_range(table, start, start + block_rows) for table in tables))
 
     starts, total, wave = range(0, tables[0].shape[0], block_rows), None, thread_count()
     while starts:
@@ -63,17 +63,31 @@ def map_rows(
     if is_remote(table):
         return table.map_rows(apply, block_rows, width, dtype)
     n_rows = table.shape[0]
+    result = _new_result(n_rows, width, dtype)
+
+    def fill(start: int, stop: int) -> None:
+        result[start:stop] = apply(_row_range(table, start, stop))
+
+    parallel_for(fill, n_rows, block_rows)
+    return result
+
+
+def _new_result(n_rows: int, width: int, dtype: DTypeLike) -> np.ndarray:
     n_bytes = n_rows * width * np.dtype(dtype).itemsize
     memory.require(
         n_bytes, f"A result of {n_rows:,} by {width:,}", "Ask for fewer rows or columns."
     )
-    result = np.empty((n_rows, width), dtype)
+    return np.empty((n_rows, width), dtype)
 
-    def fill(start: int, stop: int) -> None:
-        result[start:stop] = apply(table if stop - start == n_rows else table[start:stop])
 
-    parallel_for(fill, n_rows, block_rows)
-    return result
+def _row_range(table: Any, start: int, stop: int) -> Any:
+    if not isinstance(table, sparse.csr_array):
+        return table[start:stop]
+    if start == 0 and stop >= table.shape[0]:
+        return table
+    starts = table.indptr[start : stop + 1]  # SciPy's own slice would test every entry's column
+    own, shape = slice(starts[0], starts[-1]), (len(starts) - 1, table.shape[1])
+    return sparse.csr_array((table.data[own], table.indices[own], starts - starts[0]), shape)
 
 
 def cached_rows(width: float) -> int:
@@ -137,3 +151,16 @@ def project(table: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
     rows = max(cached_rows(row_size), min(256, matrix.shape[1]))
     return map_rows(apply, rows, table, matrix.shape[1], dtype)
+
+
+def lift(points: np.ndarray, axes: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """points @ axes + mean. With the mean as one more axis, the result is written only once."""
+    result, factor = _new_result(len(points), len(mean), float), np.vstack([axes, mean])
+
+    def fill(start: int, stop: int) -> None:
+        block = np.ones((len(factor), stop - start))
+        block[:-1] = points[start:stop].T
+        np.matmul(block.T, factor, out=result[start:stop])
+
+    parallel_for(fill, len(points), max(cached_rows(len(mean)), min(256, len(axes))))
+    return result
