@@ -40,7 +40,7 @@ def test_an_example_leaves_its_picture(script, monkeypatch, request):
     ids=lambda path: path.stem,
 )
 def test_the_snippets_of_a_page_run_in_order(page):
-    names = {}
+    names = {"__name__": "__main__"}
     for snippet in SNIPPET.findall(page.read_text("utf-8")):
         exec(compile(snippet, str(page), "exec"), names)
 

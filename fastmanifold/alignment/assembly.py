@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmanifold.linalg.symmetric import SymmetricMatrix
-from fastmanifold.neighbors.index import Neighborhoods, offsets
+from fastmanifold.neighbors.index import Neighborhoods, PatchRows, offsets
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
@@ -38,6 +38,15 @@ class Constraints(NamedTuple):
         lead_each(patches.indptr, points.astype(np.int32), patches.indices, members)
         indptr = patches.indptr + np.arange(len(points) + 1)
         return cls(indptr, members, np.zeros((size, width)), n_free, stiffness if n_free else 0.0)
+
+    @classmethod
+    def to_fill(cls, rows: PatchRows, n_free: int, stiffness: float) -> "Constraints":
+        """Some patches' `rows` without their members, for a local solve to write to."""
+        return cls(rows.indptr, np.empty(0, np.int32), rows.values, n_free, stiffness)
+
+    @property
+    def rows(self) -> PatchRows:
+        return PatchRows(self.indptr, self.coefficients)
 
     @property
     def trace(self) -> float:

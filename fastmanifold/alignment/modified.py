@@ -10,7 +10,7 @@ import numpy as np
 from fastmanifold.alignment.assembly import Constraints
 from fastmanifold.alignment.axes import orthonormalise, principal_axes
 from fastmanifold.alignment.weights import for_each_patch, solve_weights
-from fastmanifold.neighbors.index import Neighborhoods, Space
+from fastmanifold.neighbors.index import Neighborhoods, PatchRows, Space
 from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.threads import parallel_for
 
@@ -22,11 +22,13 @@ def modified_constraints(
     n, n_axes = len(space), int(min(patches.sizes.max() - 1, space.table.shape[1]))
     constraints = Constraints.empty(patches, 1, n_free=n_axes + 2)
     beyond = np.zeros((n, max(n_axes, dimension) + 1))
+    form = constraints.n_free, constraints.stiffness
 
-    def solve(grams: np.ndarray, start: int, stop: int) -> None:
-        _find_axes(grams, start, float(reg), constraints, beyond)
+    def solve(grams: np.ndarray, start: int, stop: int, rows: PatchRows, left: PatchRows) -> None:
+        _find_axes(grams, start, float(reg), Constraints.to_fill(rows, *form), left.values)
 
-    for_each_patch(space, space, patches, solve)
+    results = constraints.rows, PatchRows(np.arange(n + 1), beyond)
+    for_each_patch(space, space, patches, solve, *results)
     is_too_thick = beyond[:, dimension:] > np.median(beyond[:, dimension])
     n_kept = np.minimum(dimension + is_too_thick.sum(axis=1), np.minimum(patches.sizes - 1, n_axes))
     parallel_for(lambda start, stop: _keep_axes(n_kept, start, stop, constraints), n, 2**11)

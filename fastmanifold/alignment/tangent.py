@@ -5,7 +5,7 @@ import numpy as np
 from fastmanifold.alignment.assembly import Constraints
 from fastmanifold.alignment.axes import orthonormalise, principal_axes
 from fastmanifold.alignment.weights import for_each_patch
-from fastmanifold.neighbors.index import Neighborhoods, Space
+from fastmanifold.neighbors.index import Neighborhoods, PatchRows, Space
 from fastmanifold.runtime.jit import inline, kernel
 
 # What Hessian LLE charges for bending that is not quadratic. The paper charges nothing, and then
@@ -27,10 +27,12 @@ def hessian_constraints(space: Space, patches: Neighborhoods, dimension: int) ->
 
 
 def _fill(space: Space, patches: Neighborhoods, constraints: Constraints) -> Constraints:
-    def solve(grams: np.ndarray, start: int, stop: int) -> None:
-        _fit_polynomials(grams, start, constraints)
+    form = constraints.n_free, constraints.stiffness
 
-    for_each_patch(space, space, patches, solve)
+    def solve(grams: np.ndarray, start: int, stop: int, rows: PatchRows) -> None:
+        _fit_polynomials(grams, start, Constraints.to_fill(rows, *form))
+
+    for_each_patch(space, space, patches, solve, constraints.rows)
     return constraints
 
 

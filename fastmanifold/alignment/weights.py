@@ -1,10 +1,11 @@
 """The weights that best rebuild a point from its neighbours (Roweis and Saul 2000)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from fastmanifold.neighbors.index import Neighborhoods, Space
+from fastmanifold.neighbors.index import Neighborhoods, PatchRows, Space
 from fastmanifold.runtime.jit import inline, kernel
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
 
@@ -14,14 +15,24 @@ _MIN_REG = 1e-14
 
 
 def for_each_patch(
-    space: Space, queries: Space, patches: Neighborhoods,
-    solve: Callable[[np.ndarray, int, int], None],
+    space: Space, queries: Space, patches: Neighborhoods, solve: Callable[..., None],
+    *results: PatchRows,
 ) -> None:  # fmt: skip
-    """Call `solve(grams, start, stop)` in parallel on runs of queries; see `Space.patch_grams`."""
+    """Call `solve(grams, start, stop, *results)` in parallel on runs of queries.
 
+    See `Space.patch_grams`. It may run in another process, so it must write only to the results
+    that it is given.
+    """
+    space.solve_patches(partial(_solve_runs, solve), queries, patches, *results)
+
+
+def _solve_runs(
+    solve: Callable[..., None], space: Space, queries: Space, patches: Neighborhoods,
+    *results: PatchRows,
+) -> None:  # fmt: skip
     def task(start: int, stop: int) -> None:
         grams = space.patch_grams(queries.subset(slice(start, stop)), patches.part(start, stop))
-        solve(grams, start, stop)
+        solve(grams, start, stop, *results)
 
     k = patches.largest
     parallel_for(
@@ -33,13 +44,13 @@ def reconstruction_weights(
     space: Space, queries: Space, patches: Neighborhoods, reg: float = DEFAULT_REG
 ) -> np.ndarray:
     """One weight per entry of `patches`; those of a query sum to one."""
-    weights, reg = np.empty(len(patches.indices)), float(reg)
+    weights, reg = PatchRows(patches.indptr, np.empty(len(patches.indices))), float(reg)
 
-    def solve(grams: np.ndarray, start: int, stop: int) -> None:
-        _solve_patches(grams, patches.indptr[start : stop + 1], reg, weights)
+    def solve(grams: np.ndarray, start: int, stop: int, out: PatchRows) -> None:
+        _solve_patches(grams, out.indptr[start : stop + 1], reg, out.values)
 
-    for_each_patch(space, queries, patches, solve)
-    return weights
+    for_each_patch(space, queries, patches, solve, weights)
+    return weights.values
 
 
 @kernel

@@ -82,6 +82,7 @@ def _add_embed(commands: Any) -> argparse.ArgumentParser:
         "embed cells.csv -o map.csv --method isomap -k 12 -d 2",
         "embed cells.csv -o map.csv --label stage --plot map.png --save-model map.fmf",
         "embed images.npy -o map.npy --method lle --set method=ltsa --set metric=cosine",
+        "embed rows.zarr -o map.zarr --scheduler tcp://127.0.0.1:8786",
     )
     _add_input(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=_OUTPUT)
@@ -92,6 +93,11 @@ def _add_embed(commands: Any) -> argparse.ArgumentParser:
     _add_parameters(parser, "any parameter of the method; see `fastmanifold methods NAME`")
     parser.add_argument("--plot", type=Path, metavar="FILE", help=f"draw the result in {_PICTURE}")
     parser.add_argument("--save-model", type=Path, metavar="FILE", help="keep it for `transform`")
+    add = parser.add_argument_group(
+        "on a Dask cluster", "The input and output are Zarr arrays or folders of Parquet files."
+    ).add_argument
+    add("--scheduler", metavar="ADDRESS", help="of the cluster whose workers are to hold the rows")
+    add("--sample", type=int, metavar="N", help="fit on this many rows, and place the rest")
     return parser
 
 
@@ -170,4 +176,4 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
     add(
         "--encoding", choices=("utf-8", "utf-16", "latin-1"), default="utf-8", help="of a text file"
     )
-    add("--array", metavar="NAME", help="which array of an .npz file to read")
+    add("--array", metavar="NAME", help="which array of an .npz file or Zarr group to read")

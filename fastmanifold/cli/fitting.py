@@ -26,16 +26,32 @@ def takes_pairs(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.pairwise
 
 
+def is_supervised(estimator: Any) -> bool:
+    """Whether the estimator, or one inside it, learns from classes."""
+    inner = [value for value in estimator.get_params().values() if hasattr(value, "fit_transform")]
+    return any(get_tags(part).target_tags.required for part in (estimator, *inner))
+
+
 def fit(estimator: Any, table: Table) -> np.ndarray:
     """Embed the table; a supervised method learns from its first label."""
-    inner = [value for value in estimator.get_params().values() if hasattr(value, "fit_transform")]
     y = None
-    if any(get_tags(part).target_tags.required for part in (estimator, *inner)):
+    if is_supervised(estimator):
         if not table.labels:
             name = type(estimator).__name__
             raise ValueError(f"{name} learns from classes. Name their column with --label.")
         y = label_values(table.kept[table.labels[0]])
     return estimator.fit_transform(table.values, y)
+
+
+def describe_fit(estimator: Any, values: Any, embedding: Any, seconds: float) -> dict[str, str]:
+    """What to tell the user of a finished embedding."""
+    n_rows, n_features = values.shape
+    facts = {"rows": f"{n_rows:,}, from {n_features:,} features to {embedding.shape[1]}"}
+    if hasattr(estimator, "n_connected_components_"):
+        count = estimator.n_connected_components_
+        facts["components"] = f"{count:,}" + " (distances between them mean nothing)" * (count > 1)
+        facts["outliers"] = f"{estimator.outlier_mask_.sum():,}"
+    return facts | {"time": f"{seconds:.2f} s"}
 
 
 def scoring_options(estimator: Any, table: Table) -> dict[str, Any] | None:

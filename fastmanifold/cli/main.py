@@ -12,6 +12,7 @@ from typing import Any
 from fastmanifold.cli.arguments import make_parser
 
 _EXTRAS = {"duckdb": "cli", "pyarrow": "cli", "matplotlib": "plot"}
+_EXTRAS |= dict.fromkeys(("dask", "distributed", "zarr"), "dask")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -55,7 +55,8 @@ class Cells:
         self._held, summaries = futures[: len(cells)], futures[len(cells) :]
         del futures
         self.cell_of, self.turn = np.empty((2, n_rows), np.int32)
-        self.hashes, self.sizes, boxes = np.empty(n_rows, np.uint64), [], []
+        self.sizes: list[int] = []
+        self.hashes, boxes = np.empty(n_rows, np.uint64), []
         for cell, (rows, hashes, box) in enumerate(collect(summaries)):
             self.cell_of[rows], self.hashes[rows] = cell, hashes
             self.turn[rows] = sum(self.sizes) + np.arange(len(rows))

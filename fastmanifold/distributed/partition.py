@@ -53,7 +53,7 @@ class Points(NamedTuple):
 def join(*parts: Points) -> Points:
     """The parts end to end. Arrays from the network may be unaligned, which kernels cannot take."""
     if len(parts) == 1:
-        return Points(*(np.require(array, requirements="CA") for array in parts[0]))
+        return Points(*(np.require(array, requirements=["C", "A"]) for array in parts[0]))
     return Points(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -135,7 +135,8 @@ class RemoteTable:
 
 def graph_of(*arrays: da.Array) -> tuple[Any, ...]:
     """The arrays' optimised graph, then for each a list of its blocks."""
-    arrays, graph = dask.optimize(*arrays), {}
+    graph: dict[Any, Any] = {}
+    arrays = dask.optimize(*arrays)
     for array in arrays:
         graph.update(array.__dask_graph__())
     return graph, *([TaskRef(key) for key in flatten(array.__dask_keys__())] for array in arrays)

@@ -13,6 +13,7 @@ from fastmanifold.distributed.dispatch import Blockwise
 from fastmanifold.embedding.local_map import LocalMap
 from fastmanifold.neighbors.dense import DensePoints
 from fastmanifold.neighbors.metrics import EUCLIDEAN
+from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import running
 from fastmanifold.validation import (
     as_table,
@@ -61,19 +62,14 @@ class Embedder(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         self._check_distributed()
         return RemoteTable(X, self, min_rows=2)
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         """Compute the embedding of X. If that fails, an earlier fit is left as it was."""
-        before = dict(vars(self))
-        try:
-            with running(self.n_jobs, self.verbose):
-                tags = self.__sklearn_tags__().input_tags
-                self._accepts = {"accept_sparse": tags.sparse, "allow_nan": tags.allow_nan}
-                self._inverse = None
-                self.embedding_ = self._fit(self._training_table(X, y), y)
-        except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
-            raise
+        with running(self.n_jobs, self.verbose):
+            tags = self.__sklearn_tags__().input_tags
+            self._accepts = {"accept_sparse": tags.sparse, "allow_nan": tags.allow_nan}
+            self._inverse = None
+            self.embedding_ = self._fit(self._training_table(X, y), y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:

@@ -94,7 +94,9 @@ class RemoteSamples(Samples):
         carried = plan.add(partial(tuple, (0.0, state)))
         for block in generator.permutation(len(self.blocks)):
             n_steps = -(-(self.starts[block + 1] - self.starts[block]) // batch_size)
-            turn = partial(_take_steps, rates[done : done + n_steps], generator.integers(2**63))
+            turn = partial(
+                _take_steps, rates[done : done + n_steps], int(generator.integers(2**63))
+            )
             carried, done = plan.add(turn, setting, self.blocks[block], carried), done + n_steps
         total, state = plan.compute(carried)[0]
         return total / self.n_rows, state

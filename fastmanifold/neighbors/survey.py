@@ -68,7 +68,7 @@ class Survey(NamedTuple):
     """Vertices are the rows of the pieces, numbered through the pieces in turn, largest first."""
 
     pieces: list[Piece]
-    index: Index  # over the vertices' rows
+    index: Index  # type: ignore[assignment]  # over the vertices' rows
     vertex_of_id: np.ndarray
     n_neighbors: int
     first_like: np.ndarray  # for each row, the row that stands for it, usually itself

@@ -1,8 +1,10 @@
 """Fitted estimators in files of arrays and JSON. Loading runs no code from the file."""
 
+import copy
 import os
 from typing import Any, BinaryIO
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,6 +13,7 @@ from fastmanifold.storage.archive import damaged, read_archive, write_archive
 from fastmanifold.storage.atomic import replacing
 from fastmanifold.storage.decoding import decode
 from fastmanifold.storage.encoding import encode
+from fastmanifold.validation import is_dask
 
 
 def save(model: Any, path: str | os.PathLike | BinaryIO) -> None:
@@ -40,12 +43,26 @@ def save(model: Any, path: str | os.PathLike | BinaryIO) -> None:
             f"save takes a fitted estimator and then a path; got {type(model).__name__}."
         )
     check_is_fitted(model)
-    contents, arrays = encode(model)
+    contents, arrays = encode(_without_dask(model))
     if isinstance(path, str | os.PathLike):
         with replacing(path) as file:
             write_archive(file, contents, arrays)
     else:
         write_archive(path, contents, arrays)
+
+
+def _without_dask(model: Any) -> Any:
+    """The model less a lazy embedding, which it does not need to place new rows."""
+    if getattr(model, "_searches_cluster", False):
+        raise ValueError(
+            f"Cannot save this {type(model).__name__}: it was fitted on a Dask array, and needs "
+            "all of its rows to place new ones. Fit it on a sample from "
+            "fastmanifold.distributed.sampling.sample_rows, or fit a ParametricEmbedding on one."
+        )
+    if is_dask(getattr(model, "embedding_", None)):
+        model = copy.copy(model)
+        model.embedding_ = np.empty((0, model.embedding_.shape[1]), model.embedding_.dtype)
+    return model
 
 
 def load(path: str | os.PathLike | BinaryIO) -> Any:

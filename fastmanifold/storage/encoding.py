@@ -16,6 +16,7 @@ from fastmanifold.neighbors.sparse_points import ColumnIndex
 from fastmanifold.neighbors.tree_index import TreeIndex
 from fastmanifold.storage.fields import check_field_names, fields_of, stored_class, stored_classes
 from fastmanifold.storage.shapes import check_shapes
+from fastmanifold.validation import check_in_memory
 
 BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
@@ -74,7 +75,7 @@ class _Encoder:
         ):
             return self._instance(value, where)
         if hasattr(value, "__array__") and not sparse.issparse(value):  # such as a DataFrame
-            return self._array(np.asarray(value), where)
+            return self._array(np.asarray(check_in_memory(where, value)), where)
         raise TypeError(
             f"Cannot save {where}, which is a {kind.__module__}.{kind.__qualname__}. A model file "
             "holds no code, so it takes only plain data and this package's own estimators."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastmanifold
-from fastmanifold.cli.fitting import fit, scoring_options, shorthands, takes_pairs
+from fastmanifold.cli.fitting import describe_fit, fit, scoring_options, shorthands, takes_pairs
 from fastmanifold.cli.methods import build, takes
 from fastmanifold.cli.session import aligned, check_distinct_files, read_input, tell, working
 from fastmanifold.cli.tables.reading import Table
@@ -25,6 +25,13 @@ def run(options: Namespace) -> None:
             flag = parameter.replace("_", "-")
             raise ValueError(f"{options.method} has no parameter {parameter}. Leave out --{flag}.")
     check_distinct_files([options.input], [options.output, options.plot, options.save_model])
+    if options.scheduler:
+        from fastmanifold.cli.cluster import embed_on_cluster
+
+        return embed_on_cluster(estimator, options)
+    if options.sample is not None or options.input.is_dir():
+        subject = "--sample" if options.sample is not None else f"The folder {options.input}"
+        raise ValueError(f"{subject} needs a Dask cluster. Give its address with --scheduler.")
     with working(options), ExitStack() as outputs:
         write = outputs.enter_context(table_writer(options.output))
         if options.save_model:
@@ -55,13 +62,7 @@ def run(options: Namespace) -> None:
 
 
 def _summary(estimator: Any, table: Table, embedding: np.ndarray, seconds: float) -> dict[str, str]:
-    n_rows, n_features = table.values.shape
-    facts = {"rows": f"{n_rows:,}, from {n_features:,} features to {embedding.shape[1]}"}
-    if hasattr(estimator, "n_connected_components_"):
-        count = estimator.n_connected_components_
-        facts["components"] = f"{count:,}" + " (distances between them mean nothing)" * (count > 1)
-        facts["outliers"] = f"{estimator.outlier_mask_.sum():,}"
-    facts["time"] = f"{seconds:.2f} s"
+    facts = describe_fit(estimator, table.values, embedding, seconds)
     if scoring := scoring_options(estimator, table):
         with stage("scoring"):
             score = fastmanifold.trustworthiness(table.values, embedding, **scoring)

@@ -17,7 +17,7 @@ class ParquetSource(CellSource):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         super().__init__(path, options)
         with self._opened() as file:
-            self.schema = file.schema_arrow
+            self.schema, self.n_rows = file.schema_arrow, file.metadata.num_rows
         self.names, self.n_columns = distinct_names(self.schema.names), len(self.schema)
 
     def identifiers(self) -> list[int]:
