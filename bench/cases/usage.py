@@ -70,6 +70,7 @@ def _first_call(estimator: str) -> Job:
 def _busy_process(X: Any) -> subprocess.Popen:
     """A process in the middle of the heaviest stage: factorising for a million points."""
     program = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "import fastmanifold as fm; X = fm.datasets.make_swiss_roll(10**6)[0]\n"
         "fm.LocallyLinearEmbedding().fit(X[:30_000])\n"
         "fm.LocallyLinearEmbedding(verbose=True).fit(X)"

@@ -57,6 +57,7 @@ class ClassicalMDS(PairwiseEmbedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> distances = [[0, 1, 3], [1, 0, 2], [3, 2, 0]]
     >>> Y = ClassicalMDS(1, metric="precomputed").fit_transform(distances)
     >>> np.diff(Y.ravel()).round(6)

@@ -47,6 +47,7 @@ class DiffusionMap(GraphEmbedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> u = np.linspace(0, 2 * np.pi, 600, endpoint=False)
     >>> uneven = np.c_[np.cos(u + np.sin(u) / 2), np.sin(u + np.sin(u) / 2)]
     >>> model = DiffusionMap(n_components=4).fit(uneven)

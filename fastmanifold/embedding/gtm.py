@@ -56,6 +56,7 @@ class GenerativeTopographicMap(Embedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from fastmanifold import datasets
     >>> model = GenerativeTopographicMap().fit(datasets.make_s_curve(500)[0])
     >>> bool((np.diff(model.objective_curve_) >= 0).all())

@@ -64,6 +64,7 @@ class KernelPCA(PairwiseEmbedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> angles = np.linspace(0, 2 * np.pi, 50, endpoint=False)
     >>> ring = np.c_[np.cos(angles), np.sin(angles)]
     >>> side = KernelPCA(1, kernel="rbf", gamma=0.5).fit_transform(np.r_[ring, 4 * ring]) > 0

@@ -60,6 +60,7 @@ class MaximumVarianceUnfolding(GraphEmbedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> angles = 0.4 * np.arange(10)
     >>> arc = np.c_[np.cos(angles), np.sin(angles)]
     >>> model = MaximumVarianceUnfolding(n_neighbors=2, constraints="equality").fit(arc)

@@ -74,6 +74,7 @@ class PrincipalCurve(Embedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from fastmanifold import datasets
     >>> X, truth = datasets.make_helix(noise=0.1)
     >>> along = PrincipalCurve().fit_transform(X)

@@ -55,6 +55,7 @@ class SelfOrganizingMap(Embedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> line = np.linspace(0, 1, 100)[:, None]
     >>> SelfOrganizingMap(1, grid_size=5).fit(line).transform([[0], [0.5], [1]]).ravel()
     array([0., 2., 4.])

@@ -51,6 +51,7 @@ class SpectralEmbedding(GraphEmbedder):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from fastmanifold import datasets
     >>> X, arc = datasets.make_helix(500)
     >>> Y = SpectralEmbedding(n_components=1).fit_transform(X)

@@ -9,6 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgb
 from matplotlib.lines import Line2D
 
+from fastmanifold.validation import check_in_memory
+
 # Whole numbers are labels up to this many distinct ones, and a legend lists no more.
 _MOST_LABELS = 20
 _LONGEST_LABEL = 30
@@ -48,7 +50,7 @@ def color_rows(color: Any, n_rows: int, cmap: Any, categorical: bool | None) -> 
     if color is None:
         return Coloring(np.tile(to_rgb("tab:blue"), (n_rows, 1)))
     is_score = hasattr(color, "per_point")
-    values = np.asarray(color.per_point if is_score else color)
+    values = np.asarray(color.per_point if is_score else check_in_memory("color", color))
     if values.shape != (n_rows,):
         raise ValueError(
             f"color has shape {values.shape}. Pass one label or value for each of {n_rows:,} rows."

@@ -9,7 +9,7 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 
 from fastmanifold.plot.canvas import axes_or_new
 from fastmanifold.plot.points import coordinates_of, embedding
-from fastmanifold.validation import check_integer
+from fastmanifold.validation import check_in_memory, check_integer
 
 # A thumbnail's share of its cell of the grid.
 _FILL = 0.8
@@ -41,7 +41,7 @@ def thumbnails(
     cmap : str or Colormap
         For images without colour channels.
     """
-    points, images = coordinates_of(Y)[:, :2], np.asarray(images)
+    points, images = coordinates_of(Y)[:, :2], np.asarray(check_in_memory("images", images))
     if len(images) != len(points) or points.shape[1] < 2:
         raise ValueError(
             f"Y has shape {points.shape} and there are {len(images):,} images. Pass an embedding "

@@ -7,7 +7,7 @@ import numpy as np
 from fastmanifold.plot.canvas import axes_or_new
 from fastmanifold.plot.colors import color_rows
 from fastmanifold.plot.points import coordinates_of, draw_points
-from fastmanifold.validation import check_integer
+from fastmanifold.validation import check_in_memory, check_integer
 
 _MARGIN = 0.05
 
@@ -55,7 +55,7 @@ def decision_boundary(
     if names is not None:  # a model fitted on named columns expects them
         grid = type(X)(dict(zip(names, grid.T, strict=True)))
     predicted = np.asarray(classifier.predict(grid))
-    classes = np.asarray(classifier.predict(X) if y is None else y)
+    classes = np.asarray(classifier.predict(X) if y is None else check_in_memory("y", y))
     if classes.shape != (len(points),) or predicted.ndim != 1:
         raise ValueError("A boundary needs one class for each row, both in y and from predict.")
     coloring = color_rows(np.concatenate([predicted, classes]), steps**2 + len(points), None, True)

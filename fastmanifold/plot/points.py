@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmanifold.plot.canvas import axes_or_new
 from fastmanifold.plot.colors import color_rows
-from fastmanifold.validation import as_table
+from fastmanifold.validation import as_table, check_in_memory
 
 # Beyond this many rows, dots are slow to draw and cover one another.
 _MOST_DOTS = 50_000
@@ -91,7 +91,7 @@ def coordinates_of(Y: Any) -> np.ndarray:
     """The float64 coordinates in an array or a fitted embedder."""
     if hasattr(Y, "fit") and not hasattr(Y, "embedding_"):
         raise ValueError(f"This {type(Y).__name__} has no embedding to draw. Fit it first.")
-    points = np.asarray(getattr(Y, "embedding_", Y))
+    points = np.asarray(check_in_memory("Y", getattr(Y, "embedding_", Y)))
     points = points[:, None] if points.ndim == 1 else points
     return as_table(points, name="Y", accept_sparse=False).astype(np.float64, copy=False)
 

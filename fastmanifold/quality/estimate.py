@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmanifold.validation import as_table, check_integer
+from fastmanifold.validation import as_table, check_in_memory, check_integer
 
 
 class Estimate(float):
@@ -58,9 +58,8 @@ def sample_rows(
 def paired_tables(X: Any, Y: Any) -> tuple[Any, np.ndarray]:
     """Data and its embedding, checked to have the same rows. The embedding is float64."""
     table = as_table(X)
-    embedding = as_table(
-        np.asarray(Y)[:, None] if np.ndim(Y) == 1 else Y, name="Y", accept_sparse=False
-    )
+    is_flat = np.ndim(check_in_memory("Y", Y)) == 1
+    embedding = as_table(np.asarray(Y)[:, None] if is_flat else Y, name="Y", accept_sparse=False)
     if table.shape[0] != len(embedding):
         raise ValueError(
             f"X has {table.shape[0]:,} rows and Y has {len(embedding):,}. Y must be the embedding "

@@ -81,7 +81,8 @@ def test_a_child_forked_after_first_use_works():
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_ctrl_c_stops_a_long_search():
     program = (
-        "import numpy as np, fastmanifold as fm\n"
+        "import signal, numpy as np, fastmanifold as fm\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # background jobs ignore it
         "X = np.random.default_rng(0).random((400_000, 64))\n"
         "fm.nearest_neighbors(X[:5000], 5)\n"
         "print(flush=True)\n"

@@ -113,6 +113,7 @@ def test_the_format_covers_every_estimator_chart_and_space():
         found = [leaf for child in kind.__subclasses__() for leaf in leaves(child)]
         is_own = kind.__module__.startswith("fastmanifold.") and not kind.__abstractmethods__
         is_own &= not kind.__name__.startswith("_")  # those last only as long as a fit
+        is_own &= not kind.__module__.startswith("fastmanifold.distributed")  # save refuses those
         return found + [kind.__name__] * is_own
 
     present_classes()  # imports them all
