@@ -39,6 +39,8 @@ class Embedder(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
     verbose: bool
     embedding_: np.ndarray
     _inverse: LocalMap | None = None
+    # Whether `_transform` can take sparse rows unsorted and with repeats.
+    _only_multiplies = False
 
     @abstractmethod
     def _fit(self, table: Any, y: Any) -> np.ndarray:
@@ -80,7 +82,8 @@ class Embedder(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
         """Embed new rows. Training rows come back as in `embedding_`."""
         self._check_fitted()
         with running(self.n_jobs):
-            return self._transform(as_table(X, estimator=self, reset=False, **self._accepts))
+            options = {**self._accepts, "any_order": self._only_multiplies}
+            return self._transform(as_table(X, estimator=self, reset=False, **options))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Map points of the embedding back to the space of the data."""

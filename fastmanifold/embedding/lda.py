@@ -64,6 +64,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Embedder):
     ['a', 'b']
     """
 
+    _only_multiplies = True
+
     def __init__(
         self,
         solver: str = "svd",

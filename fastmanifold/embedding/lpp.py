@@ -71,6 +71,8 @@ class LocalityPreservingProjection(Embedder):
     array([[0., 1.]])
     """
 
+    _only_multiplies = True
+
     def __init__(
         self,
         *,

@@ -50,6 +50,8 @@ class PCA(Embedder):
     array([[0.6, 0.8]])
     """
 
+    _only_multiplies = True
+
     def __init__(
         self,
         n_components: int | float | None = None,

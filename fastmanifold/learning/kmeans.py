@@ -172,7 +172,7 @@ class KMeans(
     def _new_points(self, X: Any) -> Any:
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
-        return _as_points(as_table(X, estimator=self, reset=False))
+        return _as_points(as_table(X, estimator=self, reset=False, any_order=True))
 
     @property
     def _n_features_out(self) -> int:

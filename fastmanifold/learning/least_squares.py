@@ -145,7 +145,8 @@ def _significant_directions(problem: Compressed) -> tuple[np.ndarray, ...]:
     Columns come largest first, the order in which Householder QR keeps small rows accurate.
     """
     used = np.argsort(-problem.spread, kind="stable")[: np.count_nonzero(problem.spread)]
-    left, sizes, right = linalg.svd(problem.factor[:, used], full_matrices=False)
+    # The factor is never tall, and LAPACK is quicker on tall matrices.
+    right, sizes, left = (part.T for part in linalg.svd(problem.factor[:, used].T, False))
     noise = problem.rounding * np.hypot(1, problem.centre[used] / problem.spread[used])
     floors = np.linalg.norm(right * np.minimum(noise, _MOST_NOISE), axis=1)
     kept = sizes > floors + 8 * _EPSILON * len(used) ** 0.5 * sizes[0]

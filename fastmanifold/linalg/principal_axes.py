@@ -25,15 +25,17 @@ from fastmanifold.linalg.row_blocks import (
 )
 from fastmanifold.runtime import memory
 
-# A variance above this share of the largest keeps about four digits through XᵀX in float32, and
-# six in float64.
+# A variance above this share of those it is summed from keeps about four digits through XᵀX in
+# float32, and six in float64.
 _RESOLVED: dict[type, float] = {np.float32: 1e-3, np.float64: 1e-10}
-# More axes than this seldom all stand clear of float32's rounding, so it is not tried.
-_FLOAT32_AXES = 128
+# More axes than this seldom all reach that share of the largest variance.
+_FEW_AXES = 128
 # Squares outside this range have overflowed float32, or are about to lose digits.
-_FLOAT32_SQUARES = (1e-28, 1e36)
+_FLOAT32_SQUARES = (1e-18, 1e36)
 # Beyond this many columns and rows, a few axes come sooner by iteration than from XᵀX.
 _ITERATE_ABOVE = 2000
+# Iteration on sparse rows finds an axis whose variance is above this share of the total.
+_ITERATED_SHARE = 1e-4
 # Rows in a block of XᵀX: enough to outweigh adding up the result.
 _SCATTER_ROWS = 4096
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -67,19 +69,14 @@ def principal_axes(table: Any, n_axes: int | None = None) -> PrincipalAxes:
     """The leading axes of a table from `validation.as_table`: at most min(shape), or all."""
     n_rows, n_columns = table.shape
     count = min(n_rows, n_columns, n_axes or n_columns)
-    if sparse.issparse(table):
-        iterates = n_columns > max(_ITERATE_ABOVE, 4 * count) and count < n_rows
-    else:
-        iterates = min(table.shape) > _ITERATE_ABOVE and is_worthwhile(min(table.shape), count)
     with np.errstate(over="ignore", invalid="ignore"):
-        if iterates:
-            columns, pairs = _by_iteration(table, count)
-        elif n_rows >= n_columns:
-            columns, pairs = _from_scatter(
-                table, count, working_dtype(table) if count <= _FLOAT32_AXES else np.float64
-            )
+        if sparse.issparse(table):
+            found = _by_sparse_iteration(table, count)
         else:
-            columns, pairs = _from_gram(table, count)
+            found = _by_iteration(table, count)
+        if found is None and n_rows >= n_columns:
+            found = _from_scatter(table, count, working_dtype(table))
+        columns, pairs = found or _from_gram(table, count)
     axes = np.ascontiguousarray(pairs.vectors.T)
     axes *= leading_signs(axes)[:, None]
     variances, spreads = pairs.values / max(n_rows - 1, 1), columns.squares / max(n_rows - 1, 1)
@@ -127,7 +124,8 @@ def sum_of_moments(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean of the rows that `offsets(*blocks)` gives, and their scatter matrix about it."""
     memory.require(48 * width**2, f"A covariance of {width:,} columns", "Use fewer columns.")
-    rows = max(_SCATTER_ROWS * _ITERATE_ABOVE // max(width, _ITERATE_ABOVE), cached_rows(width))
+    rows = min(8 * width, _SCATTER_ROWS * _ITERATE_ABOVE // max(width, _ITERATE_ABOVE))
+    rows = max(rows, cached_rows(width))
     with np.errstate(over="ignore", invalid="ignore"):
         summed = sum_over_rows(lambda *blocks: _moments(offsets(*blocks)), rows, *tables)
         mean = summed[-1] / tables[0].shape[0]
@@ -146,16 +144,19 @@ def _from_scatter(table: Any, count: int, dtype: type) -> tuple[Columns, Eigenpa
     columns = Columns(origin + drift, scatter.diagonal())
     if dtype == np.float32 and not _FLOAT32_SQUARES[0] < scatter.trace() < _FLOAT32_SQUARES[1]:
         return _from_scatter(table, count, np.float64)
-    pairs = largest_of_matrix(_finite(scatter), count)
+    n_found = count if count <= _FEW_AXES else len(scatter)
+    values, vectors = pairs = largest_of_matrix(_finite(scatter), n_found)
     # Constant columns are exact zeros, and no care could add to that.
-    last = min(count, int(np.count_nonzero(columns.squares))) - 1
-    if last < 0 or pairs.values[last] > _RESOLVED[dtype] * pairs.values[0]:
-        return columns, Eigenpairs(
-            np.where(np.arange(count) > last, 0, pairs.values), pairs.vectors
-        )
+    n_varying = min(n_found, int(np.count_nonzero(columns.squares)))
+    # An axis gets the rounding of its own columns; one not found could get that of any.
+    scales = columns.squares @ vectors**2 if n_found == len(scatter) else values[0]
+    floors = np.maximum(_RESOLVED[dtype] * scales, _RESOLVED[np.float64] * values[0])
+    if (values > floors)[:n_varying].all():
+        values = np.where(np.arange(count) < n_varying, values[:count], 0)
+        return columns, Eigenpairs(values, vectors[:, :count])
     if dtype == np.float32:
         return _from_scatter(table, count, np.float64)
-    whole = pairs if count == len(scatter) else largest_of_matrix(scatter, len(scatter))
+    whole = pairs if n_found == len(scatter) else largest_of_matrix(scatter, len(scatter))
     return columns, _refined(table, columns.mean, whole, count)
 
 
@@ -187,20 +188,33 @@ def _from_gram(table: Any, count: int) -> tuple[Columns, Eigenpairs]:
     return columns, Eigenpairs(singular[:count] ** 2, vectors[:, :count])
 
 
-def _by_iteration(table: Any, count: int) -> tuple[Columns, Eigenpairs]:
+def _by_sparse_iteration(table: Any, count: int) -> tuple[Columns, Eigenpairs] | None:
+    """None if a dense matrix of products is quicker, or is small and would resolve more."""
+    n_rows, n_columns = table.shape
+    is_wide = n_columns > _ITERATE_ABOVE
+    # Both in nanoseconds, roughly.
+    iterating = (60 + 8 * count) * (table.nnz + 60_000)
+    forming = table.nnz**2 / n_rows + 40 * min(table.shape) * n_columns
+    if n_columns <= 4 * count or n_rows <= count or not (is_wide or iterating < forming):
+        return None
+    columns, origin = mean_and_squares(table), typical_row(table)
+    offsets, drift = shifted(table, origin), columns.mean - origin
+    transposed, size = offsets.T, columns.squares.sum() or 1.0
+
+    def lifted(vector: np.ndarray) -> np.ndarray:
+        image = offsets @ vector - drift @ vector
+        return (transposed @ image - drift * image.sum()) / size + vector / n_columns
+
+    lanczos = Lanczos(lifted, np.empty((0, n_columns)), tolerance=1e-9, spare_vectors=20)
+    pairs = _within(table, columns.mean, lanczos.largest(count)[0].vectors)
+    return (columns, pairs) if is_wide or pairs.values[-1] > _ITERATED_SHARE * size else None
+
+
+def _by_iteration(table: Any, count: int) -> tuple[Columns, Eigenpairs] | None:
+    """None if a dense matrix of products is quicker, or is needed to resolve the axes."""
+    if min(table.shape) <= _ITERATE_ABOVE or not is_worthwhile(min(table.shape), count):
+        return None
     columns, (n_rows, n_columns) = mean_and_squares(table), table.shape
-    size, is_sparse = columns.squares.sum() or 1.0, sparse.issparse(table)
-    if is_sparse:
-        origin = typical_row(table)
-        offsets, drift = shifted(table, origin), columns.mean - origin
-
-        def lifted(vector: np.ndarray) -> np.ndarray:
-            image = offsets @ vector - drift @ vector
-            return (offsets.T @ image - drift * image.sum()) / size + vector / n_columns
-
-        lanczos = Lanczos(lifted, np.empty((0, n_columns)), tolerance=1e-9, spare_vectors=20)
-        vectors = lanczos.largest(count)[0].vectors
-        return columns, _within(table, columns.mean, vectors)
 
     def iterate(dtype: type) -> Eigenpairs:
         origin: np.ndarray = columns.mean.astype(dtype)
@@ -216,16 +230,13 @@ def _by_iteration(table: Any, count: int) -> tuple[Columns, Eigenpairs]:
 
         return largest_eigenpairs(multiply, n_columns, count, dtype)
 
-    if table.dtype == np.float32 and _FLOAT32_SQUARES[0] < size < _FLOAT32_SQUARES[1]:
-        pairs = iterate(np.float32)
-        if pairs.values[-1] > _RESOLVED[np.float32] * pairs.values[0]:
+    low, high = _FLOAT32_SQUARES
+    is_single = table.dtype == np.float32 and low < columns.squares.sum() < high
+    for dtype in (np.float32, np.float64) if is_single else (np.float64,):
+        pairs = iterate(dtype)
+        if pairs.values[-1] > _RESOLVED[dtype] * pairs.values[0]:
             return columns, pairs
-    pairs = iterate(np.float64)
-    if pairs.values[-1] > _RESOLVED[np.float64] * pairs.values[0]:
-        return columns, pairs
-    return (
-        _from_scatter(table, count, np.float64) if n_rows >= n_columns else _from_gram(table, count)
-    )
+    return None
 
 
 def _within(table: Any, mean: np.ndarray, vectors: np.ndarray) -> Eigenpairs:

@@ -27,6 +27,8 @@ from fastmanifold.runtime.vectors import (
 
 # Points in one product: they and their distances stay in the second-level cache.
 _TILE, _LANES = 64, 16
+# Centres that meet a sparse row at once.
+_SPARSE_LANES = 8
 # Rows of fewer columns than this fill no vector, so a tile stores them by column.
 _NARROW = 16
 # A squared distance below this share of the squared norms has lost two digits or more.
@@ -76,7 +78,7 @@ def _prepared(points: np.ndarray, centres: np.ndarray, dtype: Any) -> tuple[np.n
 
 def chunk_rows(points: Any, n_centres: int) -> int:
     """How many points to compare with the centres in one task."""
-    width = 10 * points.nnz / points.shape[0] if sparse.issparse(points) else points.shape[1]
+    width = 30 * points.nnz / points.shape[0] if sparse.issparse(points) else points.shape[1]
     return max(4 * _TILE, rows_per_chunk((width + 24) * (n_centres + 12), _WORK_PER_CHUNK))
 
 
@@ -85,18 +87,44 @@ def distances_to(points: Any, centres: np.ndarray) -> Callable[[int, int], np.nd
     if not sparse.issparse(points):
         dense, prepared = _prepared(points, centres, points.dtype)
         return lambda start, stop: _squared_distances(dense[start:stop], prepared)
-    columns, norms = np.ascontiguousarray(centres.T), np.vecdot(centres, centres)
-    return lambda start, stop: _sparse_distances(points[start:stop], columns, norms)
+    n_centres = len(centres)
+    columns = np.zeros((centres.shape[1], -(-n_centres // _SPARSE_LANES) * _SPARSE_LANES))
+    columns[:, :n_centres], norms = centres.T, np.vecdot(centres, centres)
+    return lambda start, stop: _sparse_distances(
+        points.indptr[start : stop + 1], points.indices, points.data, columns, norms
+    )
 
 
-def _sparse_distances(block: Any, columns: np.ndarray, norms: np.ndarray) -> np.ndarray:
-    scales = block.power(2).sum(axis=1) + norms[:, None]
-    squared = scales - 2 * (block @ columns).T
-    for centre, row in np.argwhere(squared < 1e-4 * _CANCELLED * scales):
-        gap, stored = columns[:, centre].copy(), slice(*block.indptr[row : row + 2])
-        gap[block.indices[stored]] -= block.data[stored]
-        squared[centre, row] = gap @ gap
-    return squared
+@kernel
+def _sparse_distances(
+    starts: np.ndarray, indices: np.ndarray, values: np.ndarray, columns: np.ndarray,
+    norms: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """A row's entries may come in any order and repeat; `columns` pads the transposed centres."""
+    (width, padded), out = columns.shape, np.empty((len(norms), len(starts) - 1))
+    row, products = np.zeros(width), np.empty(padded)
+    for i in range(len(starts) - 1):
+        entries, own = range(np.uint64(starts[i]), np.uint64(starts[i + 1])), 0.0
+        for at in entries:
+            column = np.uint64(indices[at])
+            own += values[at] * (values[at] + 2 * row[column])
+            row[column] += values[at]
+        for lane in range(0, padded, _SPARSE_LANES):
+            sums = splat(0.0, _SPARSE_LANES)
+            for at in entries:
+                sums = sums + load(columns, indices[at] * padded + lane, _SPARSE_LANES) * values[at]
+            store(products, lane, sums)
+        for centre in range(len(norms)):
+            scale = own + norms[centre]
+            squared = scale - 2 * products[centre]
+            if squared < 1e-4 * _CANCELLED * scale:
+                squared = 0.0
+                for j in range(width):
+                    squared += (row[j] - columns[j, centre]) ** 2
+            out[centre, i] = squared
+        for at in entries:
+            row[np.uint64(indices[at])] = 0.0
+    return out
 
 
 def reassign(

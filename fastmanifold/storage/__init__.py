@@ -31,7 +31,7 @@ def save(model: Any, path: str | os.PathLike | BinaryIO) -> None:
     Examples
     --------
     >>> import io
-    >>> from fastmanifold import Isomap, datasets
+    >>> from fastmanifold import Isomap, datasets, load
     >>> X, _ = datasets.make_swiss_roll(300)
     >>> model, file = Isomap().fit(X), io.BytesIO()
     >>> save(model, file)
@@ -72,6 +72,15 @@ def load(path: str | os.PathLike | BinaryIO) -> Any:
     ------
     ValueError
         If the file is damaged, is of another kind, or is from a newer release.
+
+    Examples
+    --------
+    >>> import io
+    >>> from fastmanifold import PCA, save
+    >>> file = io.BytesIO()
+    >>> save(PCA(1).fit([[0, 0], [3, 4], [6, 8]]), file)
+    >>> load(file).components_.round(6)
+    array([[0.6, 0.8]])
     """
     contents, arrays = read_archive(path)
     try:

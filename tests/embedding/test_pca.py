@@ -58,6 +58,23 @@ def test_float32_finds_the_axes_of_float64(offset, scale):
     np.testing.assert_allclose(single.embedding_, double.embedding_, atol=1e-4 * scale)
 
 
+@pytest.mark.parametrize("least_share", [1, 0.1, 0.03, 1e-4])
+def test_float32_keeps_four_digits_of_every_variance_in_columns_of_any_size(least_share):
+    mixed = with_spectrum(20_000, 150, 100 * np.geomspace(1, least_share, 150))[0]
+    X = (mixed * np.geomspace(1, 1e-3, 150)).astype(np.float32)
+    expected = np.linalg.svd(X - X.mean(axis=0, dtype=float), compute_uv=False)
+    found = PCA().fit(X).singular_values_
+    assert np.count_nonzero(found) > 140
+    np.testing.assert_allclose(found[found > 0] ** 2, expected[found > 0] ** 2, rtol=1e-4)
+
+
+def test_sparse_rows_keep_a_tiny_variance_beside_a_huge_one():
+    X = sparse.random_array((2000, 800), density=0.01, rng=0).toarray()
+    X[:, 0] *= 1e7
+    ours, expected = PCA(3).fit(sparse.csr_array(X)), PCA(3).fit(X)
+    np.testing.assert_allclose(ours.components_, expected.components_, atol=1e-6)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(300, 6), (6, 300)])
 @pytest.mark.parametrize("offset", [0, 100])
