@@ -149,7 +149,7 @@ def project(table: Any, mean: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         image = shifted(block, origin) @ factor
         return _subtract(image, rest) if rest.any() else image
 
-    rows = max(cached_rows(row_size), min(256, matrix.shape[1]))
+    rows = max(cached_rows(row_size), min(512, matrix.shape[1]))
     return map_rows(apply, rows, table, matrix.shape[1], dtype)
 
 
