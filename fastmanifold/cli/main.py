@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns a user's mistake into a message and a status."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,15 @@ from fastmanifold.cli.arguments import make_parser
 
 _EXTRAS = {"duckdb": "cli", "pyarrow": "cli", "matplotlib": "plot"}
 _EXTRAS |= dict.fromkeys(("dask", "distributed", "zarr"), "dask")
+_IMPORTED_OBJECTS = 100_000
+
+
+def console() -> int:
+    """`main` as a process of its own, which need not keep searching its imports for garbage."""
+    gc.set_threshold(_IMPORTED_OBJECTS)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

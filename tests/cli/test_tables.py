@@ -1,6 +1,7 @@
 import csv
 import gzip
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -319,3 +320,15 @@ def test_any_labels_survive_any_separator(tmp_path_factory, words, separator):
     table = read_table(path, ReadOptions())
     assert_array_equal(table.values, VALUES[: len(labels)])
     assert kept(table) == {"name": labels}
+
+
+def test_a_parquet_file_is_streamed_without_keeping_what_was_read(tmp_path):
+    path, column = tmp_path / "long.parquet", np.random.default_rng(0).random(10**7)
+    pd.DataFrame({"x": column}).to_parquet(path, compression=None, use_dictionary=False)
+    tracemalloc.start()
+    try:
+        batches = open_source(path, ReadOptions()).batches([0], [])
+        held = [tracemalloc.get_traced_memory()[0] for _ in batches]
+    finally:
+        tracemalloc.stop()
+    assert max(held) < column.nbytes / 2

@@ -35,6 +35,7 @@ class ParquetSource(CellSource):
     def _opened(self) -> Iterator[pq.ParquetFile]:
         with self.path.open("rb") as stream:
             try:
-                yield pq.ParquetFile(stream)
+                # Reading ahead would hold on to every row group until the file is closed.
+                yield pq.ParquetFile(stream, pre_buffer=False)
             except (pa.ArrowException, OSError) as error:
                 raise ValueError(f"{self.path} is not a whole Parquet file: {error}") from error
