@@ -110,8 +110,8 @@ def distance_table(
     if method == "FW":
         return floyd_warshall(edges)
     if method == "auto":
-        panels = None if directed else _plan_elimination(edges, len(sources))
-        return eliminate_from(edges, panels, sources) if panels else relax_from(edges, sources)
+        panels = None if directed else plan_elimination(edges, len(sources))
+        return tiles_from(edges, sources, panels)
     n, dtype = len(edges.indptr) - 1, edges.lengths.dtype
     table = DistanceTable.empty(sources.astype(np.int32), n, dtype)
 
@@ -125,10 +125,15 @@ def distance_table(
     return table
 
 
-def _plan_elimination(edges: Edges, n_sources: int) -> Panels | None:
+def tiles_from(edges: Edges, sources: np.ndarray, panels: Panels | None) -> DistanceTable:
+    """Distances from many sources at once, by a plan for this graph or one that contains it."""
+    return eliminate_from(edges, panels, sources) if panels else relax_from(edges, sources)
+
+
+def plan_elimination(edges: Edges, n_sources: int) -> Panels | None:
     """The layout of an elimination, if that beats the many sweeps that scattered sources need."""
-    n = len(edges.indptr) - 1
-    is_scattered = LANES < n_sources < n / _SCATTERED_SPACING
+    n, n_sources = len(edges.indptr) - 1, max(n_sources, LANES)
+    is_scattered = n_sources < n / _SCATTERED_SPACING
     if not is_scattered or n < _MIN_ELIMINATED or is_shallow(edges.indptr, edges.indices):
         return None
     max_entries = _ELIMINATED_DEGREES * len(edges.indices)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fastmanifold.geodesic.dijkstra import Edges
-from fastmanifold.geodesic.relaxation import relax_from
+from fastmanifold.geodesic.paths import plan_elimination, tiles_from
 from fastmanifold.geodesic.table import LANES, DistanceTable
 from fastmanifold.linalg.scaling import scale_matrix
 from fastmanifold.neighbors.graph import Graph, label_components, symmetrize
@@ -66,15 +66,20 @@ def without_shortcuts(
     reach = DETOUR_RADII * np.maximum(
         edges.distances, (radii[edges.owners] + radii[edges.indices]) / (2 * unit)
     )
-    whole = _probe(edges, probes)
+    panels = plan_elimination(_as_float32(both_ways), len(probes))
+
+    def probe(kept: Neighborhoods) -> DistanceTable:
+        return tiles_from(_as_float32(symmetrize(kept)), probes, panels)
+
+    whole = tiles_from(_as_float32(both_ways), probes, panels)
     best, least = None, min(_FLAT, _GAIN * _flatten(whole, n_components)[1])
     unchanged = (1 + _NO_EFFECT) * whole.tiles.mean(dtype=np.float64)
     for share in _TRUSTED_SHARES:
         keep = _connect(edges, doubt, doubt <= np.quantile(doubt, share))
-        table = _probe(edges.where(keep), probes)
+        table = probe(edges.where(keep))
         for _ in range(_HEALING_ROUNDS):
             keep |= ~_are_far_apart(table, edges, reach)
-            table = whole if keep.all() else _probe(edges.where(keep), probes)
+            table = whole if keep.all() else probe(edges.where(keep))
             if table.tiles.mean(dtype=np.float64) < unchanged:  # a milder start would end so too
                 return best
         points, misfit = _flatten(table, n_components)
@@ -82,6 +87,10 @@ def without_shortcuts(
             kept = edges._replace(distances=graph.lengths[is_upward]).where(keep)
             least, best = misfit, symmetrize(kept)
     return best
+
+
+def _as_float32(graph: Graph | Neighborhoods) -> Edges:
+    return Edges(graph[0], graph[1], graph[2].astype(np.float32))
 
 
 def _doubt(graph: Graph) -> np.ndarray:
@@ -101,11 +110,6 @@ def _connect(edges: Neighborhoods, doubt: np.ndarray, keep: np.ndarray) -> np.nd
         ends = np.c_[labels[owners[crossing]], labels[edges.indices[crossing]]]
         keep[crossing[np.unique(ends, return_index=True)[1] // 2]] = True
     return keep
-
-
-def _probe(edges: Neighborhoods, probes: np.ndarray) -> DistanceTable:
-    indptr, indices, lengths, _ = symmetrize(edges)
-    return relax_from(Edges(indptr, indices, lengths.astype(np.float32)), probes)
 
 
 def _are_far_apart(table: DistanceTable, edges: Neighborhoods, limits: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from fastmanifold.geodesic.dijkstra import Edges
-from fastmanifold.geodesic.paths import distance_table
+from fastmanifold.geodesic.paths import plan_elimination, tiles_from
 from fastmanifold.geodesic.table import LANES, DistanceTable
 from fastmanifold.linalg.scaling import scale_matrix
 from fastmanifold.neighbors.graph import Graph
@@ -21,8 +21,9 @@ def path_batches(graph: Graph, sources: np.ndarray) -> Iterator[tuple[DistanceTa
     unit = float(graph.lengths.max())
     edges = Edges(graph.indptr, graph.indices, (graph.lengths / unit).astype(np.float32))
     step = LANES * max(min(thread_count(), 8), _BATCH_LENGTHS // (LANES * len(graph.indptr)))
+    panels = plan_elimination(edges, min(len(sources), step))
     for start in range(0, len(sources), step):
-        yield distance_table(edges, sources[start : start + step], "auto"), unit
+        yield tiles_from(edges, sources[start : start + step], panels), unit
 
 
 def paths_among(graph: Graph, vertices: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits
 
 from fastmanifold import Isomap, datasets
 from fastmanifold.embedding import isomap
+from fastmanifold.geodesic import paths
 from fastmanifold.runtime import memory
 from tests.geometry import affine_r2, assert_close
 
@@ -122,6 +123,15 @@ def test_a_noisy_roll_unrolls_only_with_its_shortcuts_pruned(seed):
     assert affine_r2(pruned.embedding_, truth[:1500]).min() > 0.93
     assert affine_r2(pruned.transform(X[1500:]), truth[1500:]).min() > 0.9
     assert plain.n_pruned_edges_ == 0 < pruned.n_pruned_edges_
+
+
+def test_a_large_graph_loses_the_same_shortcuts_by_elimination_as_by_sweeps(monkeypatch):
+    X = datasets.make_swiss_roll(25_000, noise=0.7)[0]
+    eliminated = Isomap(n_landmarks=32).fit(X)
+    monkeypatch.setattr(paths, "_MIN_ELIMINATED", np.inf)
+    swept = Isomap(n_landmarks=32).fit(X)
+    assert eliminated.n_pruned_edges_ == swept.n_pruned_edges_ > 0
+    np.testing.assert_allclose(eliminated.embedding_, swept.embedding_, atol=1e-2)
 
 
 @pytest.mark.parametrize("k", [6, 12])

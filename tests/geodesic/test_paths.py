@@ -65,7 +65,7 @@ def test_scattered_sources_on_a_large_sheet_are_eliminated_and_float32_errs_by_r
     graph = kneighbors_graph(datasets.make_swiss_roll(25_000)[0], 12, mode="distance")
     edges, sources = paths._as_edges(graph, False), np.arange(0, 25_000, 600)
     expected = dijkstra(graph, False, sources)
-    assert paths._plan_elimination(edges, len(sources)) is not None
+    assert paths.plan_elimination(edges, len(sources)) is not None
     np.testing.assert_allclose(shortest_paths(graph, sources), expected, rtol=1e-13)
     narrow = edges._replace(lengths=edges.lengths.astype(np.float32))
     for table in (paths.distance_table(narrow, sources, "auto"), relax_from(narrow, sources)):
