@@ -164,7 +164,7 @@ def _commands(X: np.ndarray, pattern: str) -> Iterator[tuple[str, float, float]]
         for method in methods:
             module, peer, peer_rows = _COMMAND_PEERS[method]
             ours = [sys.executable, "-m", "fastmanifold", "embed", "in.csv", "-o", "out.csv"]
-            ours += ["--method", method]
+            ours += ["--method", method, "-d", "2"]
             theirs = [sys.executable, "-c", _PEER_SCRIPT.format(module, peer)]
             run(ours)  # it may compile
             yield (

@@ -16,7 +16,7 @@ from fastmanifold.linalg.discriminants import (
     hides_a_difference,
     within_classes,
 )
-from fastmanifold.linalg.row_blocks import project
+from fastmanifold.linalg.row_blocks import largest_columns, lift, project
 from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.threads import running
 from fastmanifold.validation import as_table, check_choice, check_integer, check_number
@@ -122,22 +122,20 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Embedder):
         return project(table, self.xbar_, self.scalings_[:, : len(self._patterns)])
 
     def _inverse_transform(self, points: np.ndarray) -> np.ndarray:
-        return points @ self._patterns + self.xbar_
+        return lift(points, self._patterns, self.xbar_)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log posterior up to a constant; for two classes, the second's log odds."""
         self._check_fitted()
         with running(self.n_jobs):
-            table = as_table(X, estimator=self, reset=False)
+            table = as_table(X, estimator=self, reset=False, any_order=True)
             scores = project(table, self.xbar_, self.coef_.T) + self._bias
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
         scores = self.decision_function(X)
-        return self.classes_[
-            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        ]
+        return self.classes_.take(scores > 0 if scores.ndim == 1 else largest_columns(scores))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log probability of each class, for each row."""

@@ -8,7 +8,7 @@ import numpy as np
 from fastmanifold.embedding.base import Embedder
 from fastmanifold.embedding.signs import axis_signs
 from fastmanifold.linalg.inner_products import place, scale_features
-from fastmanifold.linalg.row_blocks import project
+from fastmanifold.linalg.row_blocks import lift, project
 from fastmanifold.linalg.scaling import Scaling
 from fastmanifold.runtime.progress import stage
 from fastmanifold.validation import Seed, check_integer, random_generator
@@ -73,7 +73,7 @@ class PairwiseEmbedder(Embedder):
 
     def _inverse_transform(self, points: np.ndarray) -> np.ndarray:
         if self._maps_back_linearly:
-            return points @ self._axes.T + self._origin
+            return lift(points, self._axes.T, self._origin)
         return super()._inverse_transform(points)
 
     def _choose_landmarks(self, n_rows: int, is_given: bool) -> np.ndarray | None:

@@ -17,6 +17,7 @@ from fastmanifold.embedding.frame import Frame
 from fastmanifold.embedding.mixture import Mixture
 from fastmanifold.embedding.polyline import Polyline
 from fastmanifold.linalg.principal_axes import leading_signs
+from fastmanifold.linalg.row_blocks import cached_rows, map_rows
 from fastmanifold.runtime import memory
 from fastmanifold.runtime.progress import stage
 from fastmanifold.validation import (
@@ -165,7 +166,11 @@ class PrincipalCurve(Embedder):
         return np.arctan2(means[:, :1], means[:, 1:]) / (2 * np.pi) % 1 * self.length_
 
     def _inverse_transform(self, points: np.ndarray) -> np.ndarray:
-        return self._frame.leave(self._curve.at(points[:, 0] / self._frame.unit))
+        def on_curve(arcs: np.ndarray) -> np.ndarray:
+            return self._frame.leave(self._curve.at(arcs / self._frame.unit))
+
+        width = len(self._frame.mean)
+        return map_rows(on_curve, cached_rows(4 * width), points[:, 0], width)
 
     def _smoother(self) -> Smoother:
         check_choice("method", self.method, ("projection", "mixture"))

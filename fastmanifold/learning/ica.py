@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastmanifold.distributed.dispatch import Blockwise
 from fastmanifold.linalg.principal_axes import leading_signs, principal_axes
-from fastmanifold.linalg.row_blocks import project
+from fastmanifold.linalg.row_blocks import lift, project
 from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import parallel_for, running
@@ -173,11 +173,9 @@ class FastICA(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         check_is_fitted(self, "components_")
         with running(self.n_jobs):
             sources = as_table(X, accept_sparse=False)
-        if sources.shape[1] != self._n_features_out:
-            raise ValueError(
-                f"X has {sources.shape[1]} columns, but there are {self._n_features_out} sources"
-            )
-        return sources @ self.mixing_.T + self.mean_
+            if sources.shape[1] != (count := self._n_features_out):
+                raise ValueError(f"X has {sources.shape[1]} columns, but there are {count} sources")
+            return lift(sources, self.mixing_.T, self.mean_)
 
     @property
     def _n_features_out(self) -> int:

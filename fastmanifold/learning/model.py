@@ -25,6 +25,7 @@ from fastmanifold.learning.samples import (
 )
 from fastmanifold.learning.scaling import SCALINGS, Scaling, describe_features, named_scaling
 from fastmanifold.learning.training import SOLVERS, Settings, penalty_on, train
+from fastmanifold.linalg.row_blocks import largest_columns
 from fastmanifold.runtime.refit import all_or_nothing
 from fastmanifold.runtime.threads import running
 from fastmanifold.validation import (
@@ -279,7 +280,8 @@ class Classifier(ClassifierMixin, Model):
     def predict(self, X: Any) -> np.ndarray:
         """The class with the largest score; of two, the second when the score is at least 0."""
         scores = self._respond(X, is_raw=True)
-        return self.classes_.take(scores[:, 0] >= 0 if scores.shape[1] == 1 else scores.argmax(1))
+        is_binary = scores.shape[1] == 1
+        return self.classes_.take(scores[:, 0] >= 0 if is_binary else largest_columns(scores))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores before the output activation: one for each class, or one for two classes."""

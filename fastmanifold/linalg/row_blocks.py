@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fastmanifold.runtime import memory
+from fastmanifold.runtime.jit import kernel
 from fastmanifold.runtime.threads import parallel_for, parallel_map, thread_count
 from fastmanifold.validation import is_remote
 
@@ -164,3 +165,21 @@ def lift(points: np.ndarray, axes: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
     parallel_for(fill, len(points), max(cached_rows(len(mean)), min(256, len(axes))))
     return result
+
+
+def largest_columns(scores: np.ndarray) -> np.ndarray:
+    """`scores.argmax(axis=1)`, which NumPy is slow at on many short rows."""
+    if scores.shape[1] >= _RUN or len(scores) < _RUN**2:
+        return scores.argmax(axis=1)
+    return _largest_columns(scores)
+
+
+@kernel
+def _largest_columns(scores: np.ndarray) -> np.ndarray:
+    columns = np.empty(len(scores), np.intp)
+    for i in range(len(scores)):
+        best, most = 0, scores[i, 0]
+        for j in range(1, scores.shape[1]):
+            best, most = j if scores[i, j] > most else best, max(most, scores[i, j])
+        columns[i] = best
+    return columns

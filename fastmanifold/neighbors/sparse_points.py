@@ -12,11 +12,13 @@ from fastmanifold.neighbors.patches import grams_about_centre, squared_within_pa
 from fastmanifold.neighbors.ranking import NOBODY, Ranking, offer
 from fastmanifold.runtime.jit import inline, kernel
 from fastmanifold.runtime.threads import parallel_for, rows_per_chunk
+from fastmanifold.runtime.vectors import first_lane, lanes_below, load
 
 # Distances expanded into sums are trusted to this share of the rows' own sizes.
 _SLACK = 1e-11
 # Merging one entry of a row takes about as long as this many plain operations.
 _MERGE_COST = 4
+_LANES = 32
 
 
 class SparseRows(NamedTuple):
@@ -222,19 +224,26 @@ def _search(
     norm: tuple[float, float], ranking: Ranking,
 ) -> None:  # fmt: skip
     table, rows, (power, reach) = indexed.table, indexed.rows, norm
-    bounds, aligned = np.empty(rows.size), np.empty((2, table.longest + queries.longest))
-    k = ranking.ids.shape[1] + 1
+    padded, aligned = np.empty(rows.size + _LANES), np.empty((2, table.longest + queries.longest))
+    for place in range(rows.size, padded.size):
+        padded[place] = np.inf
+    # One more for the query itself, and one whose bound can rule out all the rest.
+    bounds, k = padded[: rows.size], ranking.ids.shape[1] + 2
     likeliest = Ranking(np.empty((1, k)), np.empty((1, k), np.int32), np.full(1, -1, np.int32))
     for query in range(start, stop):
         row = query_rows[query]
         _bound_gaps(indexed, queries, row, power, bounds)
         for place in range(k):
             likeliest.values[0, place], likeliest.ids[0, place] = np.inf, NOBODY
-        for candidate in range(rows.size):
-            if bounds[candidate] < likeliest.values[0, -1]:
+        for base in range(0, rows.size, _LANES):
+            hits = lanes_below(load(padded, base, _LANES), likeliest.values[0, -1])
+            while hits:
+                candidate, hits = base + first_lane(hits), hits & (hits - 1)
                 offer(likeliest, 0, bounds[candidate], candidate)
         limit = np.inf
         for turn in range(k + rows.size):  # measuring the likeliest first rules out most others
+            if turn == k and limit < likeliest.values[0, -1]:
+                break
             candidate = likeliest.ids[0, turn] if turn < k else turn - k
             if candidate != NOBODY and bounds[candidate] <= limit:
                 value = squared_gap(queries, row, table, rows[candidate], power, aligned)
