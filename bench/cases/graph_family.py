@@ -28,7 +28,7 @@ UNROLLED = {"R² long": 0.999, "R² short": 0.999}
 
 MVU_NEIGHBORS, MVU_TOLERANCE = 6, 1e-4
 # These peers would take many minutes. They are stopped, so a ratio against them is a lower bound.
-SCS_SECONDS, DIFFUSION_SECONDS = 45, 15
+SCS_SECONDS, DIFFUSION_SECONDS = 90, 15
 
 _DATAFOLD = """
 import numpy, pickle, sys
