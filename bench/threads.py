@@ -24,10 +24,10 @@ def _roll(n: int) -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def _wide(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """A noisy, curved 10-dimensional manifold in 784 columns, and ten classes on it."""
+    """A noisy, curved 5-dimensional manifold in 784 columns, and five classes on it."""
     rng = np.random.default_rng(0)
-    hidden = rng.standard_normal((n, 10), np.float32)
-    X = np.tanh(hidden @ rng.standard_normal((10, 784), np.float32) / 3)
+    hidden = rng.standard_normal((n, 5), np.float32)
+    X = np.tanh(hidden @ rng.standard_normal((5, 784), np.float32) / 2)
     return X + 0.05 * rng.standard_normal(X.shape, np.float32), hidden.argmax(axis=1)
 
 
