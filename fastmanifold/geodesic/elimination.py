@@ -14,7 +14,7 @@ import numpy as np
 
 from fastmanifold.geodesic.dijkstra import Edges
 from fastmanifold.geodesic.table import LANES, DistanceTable
-from fastmanifold.linalg.schedule import schedule
+from fastmanifold.linalg.schedule import stages
 from fastmanifold.linalg.symbolic import Panels, panel_shape
 from fastmanifold.runtime.jit import inline, kernel, subroutine
 from fastmanifold.runtime.threads import parallel_for, parallel_map
@@ -30,7 +30,7 @@ def eliminate_from(edges: Edges, panels: Panels, sources: np.ndarray) -> Distanc
     """Distances from distinct sources on an undirected graph whose factor has these panels."""
     values = np.empty(panels.value_start[-1] + LANES, edges.lengths.dtype)  # loads may overrun
     values[-LANES:], flops = 0, panels.flops
-    for tasks in schedule(panels.parent, flops, _TASK_FLOPS).stages(flops, _TASK_FLOPS[0]):
+    for tasks in stages(panels.parent, flops, _TASK_FLOPS):
         parallel_map(partial(_eliminate, edges, panels, values), tasks)
     # Sources that are close in the order share most of their way up.
     sources = sources[np.argsort(panels.position[sources])].astype(np.int32)

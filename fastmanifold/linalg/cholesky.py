@@ -48,7 +48,7 @@ def _eliminate(
         block = panel_block(panels, values, panel)
         height, width = block.shape
         for start in range(first_row, min(last_row, height), BLOCK_ROWS):
-            stop = min(start + BLOCK_ROWS, height)
+            stop = min(start + BLOCK_ROWS, last_row, height)
             if steps & GATHER:
                 span = load_rows(matrix, shift, panels, panel, block, start, stop, slot)
                 for update in range(panels.update_start[panel], panels.update_start[panel + 1]):

@@ -7,12 +7,16 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
+from fastmanifold.runtime.threads import parallel_for
+
 Operator = Callable[[np.ndarray], np.ndarray]
 
 # Eigenvalues closer than this, relative to the largest, count as equal.
 _TIE = 1e-6
 # Showing that an eigenvalue exists takes about this share of the steps that converging on it does.
 _PROBE_SHARE = 0.3
+# Entries of a vector that are worth a thread's wake-up.
+_CHUNK = 2**17
 
 
 class ConvergenceError(RuntimeError):
@@ -101,7 +105,14 @@ class Lanczos:
 
 def project_out(vector: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The part of a vector that is orthogonal to some orthonormal rows."""
-    return vector - np.dot(np.dot(rows, vector), rows)
+    n, result = len(vector), np.empty_like(vector)
+    overlaps = sum(parallel_for(lambda a, b: rows[:, a:b] @ vector[a:b], n, _CHUNK))
+    parallel_for(
+        lambda a, b: np.subtract(vector[a:b], np.dot(overlaps, rows[:, a:b]), result[a:b]),
+        n,
+        _CHUNK,
+    )
+    return result
 
 
 def residuals(multiply: Operator, pairs: Eigenpairs) -> np.ndarray:

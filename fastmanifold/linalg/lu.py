@@ -68,7 +68,7 @@ def _eliminate(
         blocks = panel_block(panels, triangles[0], panel), panel_block(panels, triangles[1], panel)
         height, width = blocks[0].shape
         for start in range(first_row, min(last_row, height), BLOCK_ROWS):
-            stop = min(start + BLOCK_ROWS, height)
+            stop = min(start + BLOCK_ROWS, last_row, height)
             for side in range(2 if steps & GATHER else 0):
                 block = blocks[side]
                 span = load_rows(ways[side], shift, panels, panel, block, start, stop, slot)

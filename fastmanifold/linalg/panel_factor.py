@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fastmanifold.linalg.schedule import schedule
+from fastmanifold.linalg.schedule import schedule, stages
 from fastmanifold.linalg.substitution import PADDING, backward, forward
 from fastmanifold.linalg.symbolic import PANEL_WIDTH, Panels, panel_shape
 from fastmanifold.linalg.symmetric import SymmetricMatrix
@@ -15,6 +15,8 @@ from fastmanifold.runtime.threads import parallel_map
 
 # Rows of a panel that one task fills; the first block must hold the diagonal square.
 BLOCK_ROWS = 2 * PANEL_WIDTH
+# A wave that would have fewer tasks gets smaller blocks, so that many cores have work.
+_WAVE_TASKS = 16
 # A task is worth a thread's wake-up and ends well within a second: in flops, and in entries read.
 _FACTOR_TASK = (5e7, 5e9)
 _SOLVE_TASK = (1.5e6, 1e8)
@@ -30,8 +32,8 @@ class PanelFactor:
     """Runs a factorisation's kernel over the panels, and substitutes with the result."""
 
     def __init__(self, panels: Panels) -> None:
-        self.panels, entries = panels, np.diff(panels.value_start)
-        self._stages = schedule(panels.parent, entries, _SOLVE_TASK).stages(entries, _SOLVE_TASK[0])
+        self.panels = panels
+        self._stages = stages(panels.parent, np.diff(panels.value_start), _SOLVE_TASK)
         self._scratch = np.empty(len(panels.order)), np.empty(len(panels.rows))
 
     def _empty_triangle(self) -> np.ndarray:
@@ -52,10 +54,11 @@ class PanelFactor:
         whole_subtrees = [(subtree, 0, len(panels.order)) for subtree in plan.subtrees]
         parallel_map(partial(run, GATHER | DIVIDE), whole_subtrees)
         for wave in plan.waves:
+            rows = BLOCK_ROWS if heights[wave].sum() > _WAVE_TASKS * BLOCK_ROWS else PANEL_WIDTH
             blocks = [
-                (wave[i : i + 1], start, start + BLOCK_ROWS)
+                (wave[i : i + 1], start, start + rows)
                 for i in range(len(wave))
-                for start in range(0, heights[wave[i]], BLOCK_ROWS)
+                for start in range(0, heights[wave[i]], rows)
             ]
             parallel_map(partial(run, GATHER), blocks)
             parallel_map(partial(run, DIVIDE), blocks)

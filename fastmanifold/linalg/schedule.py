@@ -1,5 +1,7 @@
 """Which panels of a factor can be worked on at the same time."""
 
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +21,39 @@ class Schedule(NamedTuple):
     subtrees: list[np.ndarray]
     waves: list[np.ndarray]
 
-    def stages(self, costs: np.ndarray, min_cost: float) -> list[list[np.ndarray]]:
-        """Tasks of whole panels, stage by stage. Cheap waves are run together as one task."""
-        stages = [self.subtrees]
-        for wave in self.waves:
-            if costs[wave].sum() >= min_cost:
-                stages.append(list(wave[:, None]))
-            elif len(stages[-1]) == 1 and costs[stages[-1][0]].sum() < 10 * min_cost:
-                stages[-1] = [np.r_[stages[-1][0], wave]]
-            else:
-                stages.append([wave])
-        return stages
+
+@dataclass
+class _Chain:
+    """Panels of which each waits only for the one before, as along a separator."""
+
+    stage: int
+    cost: float = 0.0
+    panels: list[int] = field(default_factory=list)
+
+
+def stages(
+    parent: np.ndarray, costs: np.ndarray, task_cost: tuple[float, float]
+) -> list[list[np.ndarray]]:
+    """Tasks of whole panels, stage by stage. Each stage ends in a wait, so there are few."""
+    plan = schedule(parent, costs, task_cost)
+    awaited: dict[int, list[_Chain]] = defaultdict(list)
+    by_stage: dict[int, list[_Chain]] = defaultdict(list)
+    for panel in (panel for wave in plan.waves for panel in wave.tolist()):
+        before = awaited[panel]
+        if len(before) == 1 and before[0].cost + costs[panel] <= task_cost[1]:
+            chain = before[0]
+        else:
+            chain = _Chain(max((earlier.stage + 1 for earlier in before), default=0))
+            by_stage[chain.stage].append(chain)
+        chain.panels.append(panel)
+        chain.cost += costs[panel]
+        awaited[parent[panel]].append(chain)
+    result = [plan.subtrees]
+    for chains in by_stage.values():
+        tasks = [np.array(chain.panels) for chain in sorted(chains, key=lambda chain: -chain.cost)]
+        is_cheap = sum(chain.cost for chain in chains) < task_cost[0]
+        result.append([np.concatenate(tasks)] if is_cheap else tasks)
+    return result
 
 
 def schedule(parent: np.ndarray, costs: np.ndarray, task_cost: tuple[float, float]) -> Schedule:

@@ -68,15 +68,16 @@ def analyse(
 
     pattern, capacity = (indptr, indices, order, panel_of[position]), 8 * n
     while True:
-        parent, visits_end = np.full(n_panels, -1, np.int32), np.empty(n, np.int64)
-        visits = np.empty(capacity + n_panels, np.int32)
-        entries = _trace_rows(pattern, widths, float(max_entries), parent, visits, visits_end)
+        parent, heights = np.full(n_panels, -1, np.int32), np.zeros(n_panels, np.int64)
+        visits, visits_end = np.empty(capacity + n_panels, np.int32), np.empty(n, np.int64)
+        entries = _trace_rows(
+            pattern, widths, float(max_entries), parent, heights, visits, visits_end
+        )
         if entries > max_entries:
             return None
         if entries >= 0:
             break
         capacity *= 8
-    heights = np.bincount(visits[: visits_end[-1]], minlength=n_panels)
     row_start = np.cumulative_sum(heights, include_initial=True)
     rows = np.empty(row_start[-1], np.int32)
     _list_rows(visits, visits_end, row_start.copy(), rows)
@@ -87,7 +88,7 @@ def analyse(
     begins_update[row_start] = True
     bounds = np.flatnonzero(begins_update)
     by_target = np.sort(targets[bounds[:-1]].astype(np.int64) << 32 | np.arange(len(bounds) - 1))
-    begin, end = bounds[by_target & 0xFFFFFFFF], bounds[(by_target & 0xFFFFFFFF) + 1]
+    updates = by_target & 0xFFFFFFFF
     return Panels(
         order,
         position,
@@ -97,9 +98,9 @@ def analyse(
         np.cumulative_sum(widths * (widths + heights), include_initial=True),
         parent,
         np.searchsorted(by_target >> 32, np.arange(n_panels + 1)),
-        np.repeat(np.arange(n_panels), heights)[begin],
-        begin,
-        end,
+        (np.searchsorted(row_start, bounds[:-1], "right") - 1)[updates],
+        bounds[updates],
+        bounds[updates + 1],
     )
 
 
@@ -114,7 +115,8 @@ def panel_shape(panels: Panels, panel: int) -> tuple[int, int, int]:
 @kernel
 def _trace_rows(
     pattern: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray], widths: np.ndarray,
-    max_entries: float, parent: np.ndarray, visits: np.ndarray, visits_end: np.ndarray,
+    max_entries: float, parent: np.ndarray, heights: np.ndarray, visits: np.ndarray,
+    visits_end: np.ndarray,
 ) -> float:  # fmt: skip
     """List the panels in which each row is non-zero; return the entries, or -1 if out of room.
 
@@ -136,6 +138,7 @@ def _trace_rows(
             panel = np.uint32(visits[done])
             done += np.uint64(1)
             entries += widths[panel]
+            heights[panel] += 1
             above = visits[count] = parent[panel] = own if parent[panel] < 0 else parent[panel]
             count += np.uint64((above < own) & (last_row[above] != row))
             last_row[above] = row

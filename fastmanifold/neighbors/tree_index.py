@@ -41,9 +41,14 @@ class TreeIndex(Index):
         self.space = space
         self.tree = build_tree(data, space.rows, _LANES, data.shape[1])
         shape = (-(-len(space) // _LANES), data.shape[1], _LANES)
+        self.columns = np.empty(shape, np.result_type(data.dtype, np.float32))
         # NaN fails every comparison, so the last leaf's padding is never a candidate.
-        self.columns = np.full(shape, np.nan, np.result_type(data.dtype, np.float32))
-        _fill_columns(data, space.rows, self.tree.order, self.columns)
+        self.columns[-1] = np.nan
+        parallel_for(
+            lambda a, b: _fill_columns(data, space.rows, self.order, a, b, self.columns),
+            len(space),
+            2**15,
+        )
 
     @property
     def order(self) -> np.ndarray:
@@ -62,9 +67,10 @@ class TreeIndex(Index):
 
 @kernel
 def _fill_columns(
-    data: np.ndarray, rows: np.ndarray, order: np.ndarray, columns: np.ndarray
-) -> None:
-    for i in range(order.size):
+    data: np.ndarray, rows: np.ndarray, order: np.ndarray, start: int, stop: int,
+    columns: np.ndarray,
+) -> None:  # fmt: skip
+    for i in range(start, stop):
         for axis in range(data.shape[1]):
             columns[i // _LANES, axis, i % _LANES] = data[rows[order[i]], axis]
 
