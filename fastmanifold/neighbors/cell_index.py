@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from fastmanifold.neighbors.centroids import move_centres, nearest_centres
-from fastmanifold.neighbors.index import Index, offsets
+from fastmanifold.neighbors.index import offsets
 from fastmanifold.neighbors.ranking import NOBODY, Ranking
 from fastmanifold.neighbors.sketch import Sketcher
 from fastmanifold.neighbors.tiles import (
     TILE_ROWS,
     Queries,
+    TiledIndex,
     Tiles,
     make_queries,
     make_tiles,
@@ -34,9 +35,10 @@ _LLOYD_STEPS = 5
 _ROWS_PER_CENTRE = 48
 # Multiply-adds in a task, about a tenth of a second.
 _TASK_WORK = 5e9
+_TASKS, _MAX_TASK_QUERIES = 32, 2048
 
 
-class CellIndex(Index):
+class CellIndex(TiledIndex):
     """Cell c is made of tiles `first_tile[c]` to `first_tile[c + 1]`."""
 
     def __init__(
@@ -49,7 +51,7 @@ class CellIndex(Index):
         for _ in range(_LLOYD_STEPS):
             centres = move_centres(sample, centres)
         self.space, self.sketcher, self.centres = space, sketcher, centres
-        self.cell_of = nearest_centres(sketches, centres)
+        self.cell_of, self.own_sketches = nearest_centres(sketches, centres), sketches
         self.seed, self.n_probes = int(rng.integers(2**31)), 1
         self.arrange(sketches)
 
@@ -83,7 +85,7 @@ class CellIndex(Index):
         self.n_probes = _first(is_enough, self.n_probes, n_cells)
 
     def rank(self, queries: Any, ranking: Ranking) -> None:
-        sketched = make_queries(queries, self.sketcher)
+        sketched = self._sketched(queries)
         if queries is self.space:
             order = self.order
         else:
@@ -118,7 +120,9 @@ class CellIndex(Index):
                 )
 
         work = self.tiles.columns.size * n_probes / len(self.centres)
-        parallel_for(search, len(order), int(np.clip(_TASK_WORK / work, 16, 512)))
+        # The more queries a task has, the more of them use each row that it fetches.
+        shared = np.clip(len(order) / _TASKS, TILE_ROWS, _MAX_TASK_QUERIES)
+        parallel_for(search, len(order), max(16, int(min(_TASK_WORK / work, shared))))
 
 
 def _first(holds: Callable[[int], bool], low: int, high: int) -> int:

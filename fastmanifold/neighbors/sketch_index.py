@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastmanifold.neighbors.index import Index
 from fastmanifold.neighbors.kdtree import (
     MAX_DEPTH,
     KdTree,
@@ -18,6 +17,7 @@ from fastmanifold.neighbors.sketch import Sketcher
 from fastmanifold.neighbors.tiles import (
     TILE_ROWS,
     Queries,
+    TiledIndex,
     Tiles,
     make_queries,
     make_tiles,
@@ -36,12 +36,12 @@ _TASK_WORK = 2e10
 _TRUE_DISTANCE_COST = 10
 
 
-class SketchIndex(Index):
+class SketchIndex(TiledIndex):
     """Tiles are the tree's leaves."""
 
     def __init__(self, space: Any, sketcher: Sketcher, sketches: np.ndarray) -> None:
         n_rows, width = sketches.shape
-        self.space, self.sketcher = space, sketcher
+        self.space, self.sketcher, self.own_sketches = space, sketcher, sketches
         self.tree = build_tree(sketches, np.arange(n_rows), TILE_ROWS, min(width, _BOX_AXES))
         starts = np.r_[0:n_rows:TILE_ROWS, n_rows]
         self.tiles = make_tiles(space, sketches, self.tree.order, starts)
@@ -51,7 +51,7 @@ class SketchIndex(Index):
         return self.tree.order
 
     def rank(self, queries: Any, ranking: Ranking) -> None:
-        sketched = make_queries(queries, self.sketcher)
+        sketched = self._sketched(queries)
         if queries is self.space:
             order = self.order
         else:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastmanifold.neighbors.index import Index
 from fastmanifold.neighbors.metrics import squared_norm
 from fastmanifold.neighbors.ranking import Ranking, offer
 from fastmanifold.neighbors.sketch import Sketcher
@@ -71,10 +72,22 @@ def make_tiles(space: Any, sketches: np.ndarray, ids: np.ndarray, starts: np.nda
     return Tiles(space.table, space.rows, ids, starts, centres, columns, half_norms)
 
 
-def make_queries(space: Any, sketcher: Sketcher) -> Queries:
-    sketches = sketcher.sketch(space.table, space.rows)
+def make_queries(space: Any, sketcher: Sketcher, sketches: np.ndarray | None = None) -> Queries:
+    if sketches is None:
+        sketches = sketcher.sketch(space.table, space.rows)
     reach = space.metric.euclidean_reach(space.table.shape[1]) * sketcher.scale**2
     return Queries(space.table, space.rows, sketches, space.metric.power, reach)
+
+
+class TiledIndex(Index):
+    """Keeps its rows' sketches until the first search, which is usually of those very rows."""
+
+    sketcher: Sketcher
+    own_sketches: np.ndarray | None
+
+    def _sketched(self, queries: Any) -> Queries:
+        own, self.own_sketches = self.own_sketches, None
+        return make_queries(queries, self.sketcher, own if queries is self.space else None)
 
 
 def _half_rounded_down(width: int) -> float:

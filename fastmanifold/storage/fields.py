@@ -8,7 +8,7 @@ from typing import Any
 FORMAT_VERSION = 1
 
 # Fields that are rebuilt on loading or on first use, and so stay out of the format.
-DERIVED = {"LocalMap": ("index",), "CellIndex": ("tiles", "first_tile")}
+DERIVED = {"LocalMap": ("index",), "CellIndex": ("tiles", "first_tile", "own_sketches")}
 # scikit-learn's `set_output` keeps its setting on any estimator.
 OUTPUT_SETTING = "_sklearn_output_config"
 
