@@ -69,8 +69,10 @@ class KernelCache(NullCache):
         name = f"{self._name}-{_digest(key.encode()).hex()[:16]}.kernel"
         if numba.config.CACHE_DIR:
             return [Path(numba.config.CACHE_DIR, "fastmanifold", name)]
-        user_folder = AppDirs("fastmanifold", appauthor=False).user_cache_dir
-        return [self._source.parent / "__pycache__" / name, Path(user_folder, name)]
+        own = self._source.parent / "__pycache__" / name
+        users = Path(AppDirs("fastmanifold", appauthor=False).user_cache_dir, name)
+        # An empty XDG_CACHE_HOME would have us load code from the working folder.
+        return [own, users] if users.is_absolute() else [own]
 
 
 def _digest(data: bytes) -> bytes:

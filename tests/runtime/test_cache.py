@@ -29,13 +29,13 @@ def runtime(tmp_path):
     return folder
 
 
-def run(runtime):
+def run(runtime, **variables):
     """The kernel's result, and whether it came from the cache."""
     root = runtime.parents[1]
     environment = os.environ | {"HOME": str(root / "home"), "XDG_CACHE_HOME": str(root / "home")}
     environment.pop("NUMBA_CACHE_DIR", None)
     output = subprocess.check_output(
-        [sys.executable, "-B", "-c", PROGRAM], cwd=root, env=environment
+        [sys.executable, "-B", "-c", PROGRAM], cwd=root, env=environment | variables
     )
     return tuple(map(int, output.split()))
 
@@ -56,3 +56,10 @@ def test_an_unwritable_install_caches_at_home_or_else_just_compiles(runtime):
     shutil.rmtree(runtime.parents[1] / "home")
     (runtime.parents[1] / "home").touch()
     assert run(runtime) == (2, 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reads XDG_CACHE_HOME")
+def test_an_empty_cache_setting_does_not_mean_the_working_folder(runtime):
+    (runtime / "__pycache__").touch()
+    assert run(runtime, XDG_CACHE_HOME="") == (2, 0)
+    assert not list(runtime.parents[1].rglob("*.kernel"))
