@@ -4,7 +4,7 @@ from typing import Any
 
 from bench.harness import Case
 
-Measurement = dict[str, Any]
+type Measurement = dict[str, Any]
 
 
 def ratio_table(cases: list[Case], measured: dict[str, Measurement]) -> str:

@@ -70,7 +70,7 @@ def _entries() -> Iterator[Entry]:
     )
     yield Entry(fm.KernelPCA(2, kernel="rbf"), decomposition.KernelPCA(2, kernel="rbf"))
     yield Entry(fm.ClassicalMDS(), manifold.ClassicalMDS())
-    yield Entry(fm.MDS(), manifold.MDS(init="classical_mds"), 100, SMALL)
+    yield Entry(fm.MDS(), manifold.MDS(), 100, SMALL)
     yield Entry(fm.LinearRegression(), linear_model.LinearRegression(), np.inf)
     yield Entry(
         fm.LogisticRegression(tol=1e-4), linear_model.LogisticRegression(max_iter=1000), np.inf
@@ -123,7 +123,7 @@ def _time_model(model: Any, X: Any, truth: np.ndarray, new: Any) -> dict[str, fl
     y = truth[:, 0] if base.is_regressor(model) else (1.5 * truth[:, 0]).astype(int)
     try:
         times = {"fit": _seconds(partial(model.fit, X, y))}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         if type(model).__module__.startswith("fastmanifold"):
             raise
         return {}  # a peer that cannot take this input has no time to beat

@@ -14,7 +14,7 @@ from fastmanifold import datasets
 from fastmanifold.runtime.threads import thread_count
 
 # Builds the input, untimed, and returns the call to time, which takes `n_jobs`.
-Setup = Callable[[], Callable[..., Any]]
+type Setup = Callable[[], Callable[..., Any]]
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmanifold.validation import Seed, check_integer, check_number, random_generator
 
-Sample = tuple[np.ndarray, np.ndarray]
+type Sample = tuple[np.ndarray, np.ndarray]
 
 
 def make_swiss_roll(

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fastmanifold.runtime.threads import parallel_for
 
-Seed = int | np.random.Generator | np.random.RandomState | None
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 # Rows are scanned in blocks of this many values, so that a memory map is never copied whole.
 _SCAN_BLOCK = 2**20

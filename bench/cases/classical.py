@@ -18,7 +18,7 @@ from bench.embedders import score as recovery
 from bench.harness import Case, Data, Job
 from fastmanifold import datasets
 
-Score = Callable[[Any, Any, Any], dict[str, float]]
+type Score = Callable[[Any, Any, Any], dict[str, float]]
 
 LDA, SOM, GTM = "LinearDiscriminantAnalysis", "SelfOrganizingMap", "GenerativeTopographicMap"
 _SCIKIT_LEARN_MODULES = {
@@ -227,7 +227,7 @@ CASES = [
     Case(
         "Stress MDS, roll 3k",
         _MDS_3K,
-        (scikit_learn("MDS", roll(3000), stress, init="classical_mds"),),
+        (scikit_learn("MDS", roll(3000), stress),),
         15,
     ),
     Case(

@@ -247,7 +247,7 @@ def _from_first_rows(side: Any, n_clusters: int) -> Any:
 CASES = [
     race("784-25-10 sigmoid network", "MLPClassifier", hidden_layer_sizes=(25,),
          activation="logistic", alpha=1.0, random_state=0),
-    race("logistic regression", "LogisticRegression", C=1.0),
+    race("logistic regression", "LogisticRegression"),
     epochs(10),
     descent(linear_data(97, 1), 1500, target=20, repeats=100),
     descent(linear_data(10**6, 50), 100, target=2),

@@ -28,7 +28,7 @@ class Constraints(NamedTuple):
     @classmethod
     def empty(
         cls, patches: Neighborhoods, per_patch: int, n_free: int = 0, stiffness: float = 1.0
-    ) -> "Constraints":
+    ) -> Constraints:
         """Zero constraints, whose rows for patch q begin at `patches.indptr[q] + q`."""
         points = np.arange(len(patches.indptr) - 1)
         size = len(patches.indices) + len(points)
@@ -40,7 +40,7 @@ class Constraints(NamedTuple):
         return cls(indptr, members, np.zeros((size, width)), n_free, stiffness if n_free else 0.0)
 
     @classmethod
-    def to_fill(cls, rows: PatchRows, n_free: int, stiffness: float) -> "Constraints":
+    def to_fill(cls, rows: PatchRows, n_free: int, stiffness: float) -> Constraints:
         """Some patches' `rows` without their members, for a local solve to write to."""
         return cls(rows.indptr, np.empty(0, np.int32), rows.values, n_free, stiffness)
 
@@ -85,7 +85,7 @@ class Constraints(NamedTuple):
 
 
 # For each point, from `starts[point]` on: where it occurs in `members`, and in which patch.
-Uses = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Uses = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel

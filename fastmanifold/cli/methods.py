@@ -69,7 +69,7 @@ def _parse(setting: str) -> tuple[str, Any]:
         return key, getattr(fastmanifold, _ESTIMATORS[word])()
     try:
         return key, ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return key, text
 
 

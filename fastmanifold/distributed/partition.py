@@ -35,7 +35,7 @@ class Points(NamedTuple):
     table: np.ndarray
     sketches: np.ndarray
 
-    def take(self, positions: np.ndarray) -> "Points":
+    def take(self, positions: np.ndarray) -> Points:
         return Points(*(array[positions] for array in self))
 
     def find(self, rows: np.ndarray) -> np.ndarray:

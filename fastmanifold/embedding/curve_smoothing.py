@@ -32,7 +32,7 @@ class Noise(NamedTuple):
     n_directions: float
 
     @classmethod
-    def around(cls, curve: Polyline, table: Any, frame: Frame, arcs: np.ndarray) -> "Noise":
+    def around(cls, curve: Polyline, table: Any, frame: Frame, arcs: np.ndarray) -> Noise:
         rows = slice(None, None, -(-len(arcs) // _NOISE_ROWS))
         residuals = frame.enter(table[rows]) - curve.at(arcs[rows])
         narrow = residuals if len(residuals) > residuals.shape[1] else residuals.T

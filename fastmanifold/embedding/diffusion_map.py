@@ -134,7 +134,7 @@ class DiffusionMap(GraphEmbedder):
         """The kernel's width in the largest component."""
         return self._largest_chart().kernel.epsilon
 
-    def _largest_chart(self) -> "DiffusionChart":
+    def _largest_chart(self) -> DiffusionChart:
         self._check_fitted()
         return next(chart for chart in self._atlas.charts if isinstance(chart, DiffusionChart))
 

@@ -16,7 +16,7 @@ class Frame(NamedTuple):
     n_varying: int
 
     @classmethod
-    def of(cls, table: Any) -> "Frame":
+    def of(cls, table: Any) -> Frame:
         mean, squares = mean_and_squares(table)
         if not squares.any():
             raise ValueError(

@@ -18,7 +18,7 @@ class Prepared(NamedTuple):
     rows: Any
     halves: np.ndarray
 
-    def part(self, positions: Any) -> "Prepared":
+    def part(self, positions: Any) -> Prepared:
         return Prepared(self.rows[positions], self.halves[positions])
 
 

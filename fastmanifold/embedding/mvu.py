@@ -181,7 +181,7 @@ class MaximumVarianceUnfolding(GraphEmbedder):
         """The worst relative error of a squared length; on sampled edges in the reduced form."""
         return float(max(chart.violation for chart in self._unfolded_charts()))
 
-    def _unfolded_charts(self) -> list["UnfoldedChart"]:
+    def _unfolded_charts(self) -> list[UnfoldedChart]:
         self._check_fitted()
         return [chart for chart in self._atlas.charts if isinstance(chart, UnfoldedChart)]
 

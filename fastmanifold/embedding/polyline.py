@@ -18,7 +18,7 @@ class Polyline(NamedTuple):
     is_closed: bool
 
     @classmethod
-    def through(cls, nodes: np.ndarray, is_closed: bool) -> "Polyline":
+    def through(cls, nodes: np.ndarray, is_closed: bool) -> Polyline:
         vertices = np.concatenate([nodes, nodes[: int(is_closed)]])
         steps = vertices[1:] - vertices[:-1]
         lengths = np.sqrt(np.vecdot(steps, steps))

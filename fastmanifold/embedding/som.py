@@ -1,5 +1,6 @@
 """The batch self-organising map (Kohonen 1982, 1995)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -132,9 +133,8 @@ class SelfOrganizingMap(Embedder):
             rows, first = np.arange(block.shape[0]), squared.argmin(axis=0)
             missed = np.sqrt(squared[first, rows]).sum()
             squared[first, rows] = np.inf
-            steps = np.subtract(
-                *(np.unravel_index(node, shape) for node in (first, squared.argmin(axis=0)))
-            )
+            second = squared.argmin(axis=0)
+            steps = np.subtract(np.unravel_index(first, shape), np.unravel_index(second, shape))
             return np.array([missed, np.sum(np.abs(steps).max(axis=0) > 1)])
 
         with running(self.n_jobs):
@@ -166,9 +166,8 @@ def batch_update(table: Any, prototypes: np.ndarray, width: float) -> np.ndarray
         steps = np.arange(size)
         nearness = np.exp(-(((steps[:, None] - steps) / width) ** 2) / 2)
         nearness[nearness < 1e-30] = 0
-        sums = (nearness @ sums.reshape(-1, size, np.prod(sums.shape[axis + 1 :]))).reshape(
-            sums.shape
-        )
+        lines = sums.reshape(-1, size, math.prod(sums.shape[axis + 1 :]))
+        sums = (nearness @ lines).reshape(sums.shape)
     return np.divide(
         sums[..., :-1], sums[..., -1:], out=prototypes.copy(), where=sums[..., -1:] > 0
     )

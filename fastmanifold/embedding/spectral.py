@@ -156,7 +156,7 @@ class SpectralEmbedding(GraphEmbedder):
         entries = np.concatenate(values), (np.concatenate(left), np.concatenate(right))
         return sparse.csr_array(entries, (n, n))
 
-    def _spectral_charts(self) -> list["SpectralChart"]:
+    def _spectral_charts(self) -> list[SpectralChart]:
         self._check_fitted()
         return [chart for chart in self._atlas.charts if isinstance(chart, SpectralChart)]
 

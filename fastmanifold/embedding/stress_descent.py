@@ -54,7 +54,7 @@ class Pairs:
         sums = sum_over_rows(statistic, 4, paired)
         return float(sums[0]), sums[1:].reshape(coordinates.shape)
 
-    def _summarise(self) -> tuple[float, "Tree"]:
+    def _summarise(self) -> tuple[float, Tree]:
         n = len(self.space)
         parents, heaviest = np.zeros(n, np.int64), np.zeros(n)
 

@@ -26,7 +26,7 @@ class DistanceTable(NamedTuple):
     tiles: np.ndarray
 
     @classmethod
-    def empty(cls, sources: np.ndarray, n_vertices: int, dtype: np.dtype) -> "DistanceTable":
+    def empty(cls, sources: np.ndarray, n_vertices: int, dtype: np.dtype) -> DistanceTable:
         return cls(
             sources, memory.aligned_empty((-(-len(sources) // LANES), n_vertices, LANES), dtype)
         )

@@ -33,7 +33,7 @@ from fastmanifold.validation import is_dask
 _KEPT_SHARE = 0.4
 
 # Makes the `Samples` of one block from its features, targets and weights.
-Prepare = Callable[[np.ndarray, np.ndarray, np.ndarray], Samples]
+type Prepare = Callable[[np.ndarray, np.ndarray, np.ndarray], Samples]
 
 
 class RemoteSamples(Samples):
@@ -74,7 +74,7 @@ class RemoteSamples(Samples):
         parts = [plan.add(_reduce, call, block, like=task) for block in self.blocks]
         return copy.deepcopy(plan.compute(plan.fold(combine, parts))[0])  # which may be read-only
 
-    def shuffled(self, batch_size: int, generator: np.random.Generator) -> "RemoteSamples":
+    def shuffled(self, batch_size: int, generator: np.random.Generator) -> RemoteSamples:
         """The rows dealt at random into blocks of whole batches, each then a fair sample."""
         cluster()
         order, other = generator.permutation(self.n_rows), copy.copy(self)

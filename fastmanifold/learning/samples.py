@@ -39,7 +39,7 @@ class Table(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return max(len(self.dense), len(self.row_starts) - 1), self.dense.shape[1]
 
-    def rows(self, start: int, stop: int) -> "Table":
+    def rows(self, start: int, stop: int) -> Table:
         """A range of rows, without a copy."""
         starts = self.row_starts[start : stop + 1]
         return Table(self.dense[start:stop], self.values, self.columns, starts)
@@ -78,7 +78,7 @@ class Block(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray
 
-    def rows(self, start: int, stop: int) -> "Block":
+    def rows(self, start: int, stop: int) -> Block:
         """A range of rows, without a copy."""
         table = self.table.rows(start, stop)
         return Block(table, self.targets[start:stop], self.weights[start:stop])

@@ -26,10 +26,10 @@ class Scaling(NamedTuple):
     gain: np.ndarray
 
     @classmethod
-    def none(cls, n_features: int) -> "Scaling":
+    def none(cls, n_features: int) -> Scaling:
         return cls(np.zeros(n_features), np.ones(n_features))
 
-    def astype(self, dtype: np.dtype) -> "Scaling":
+    def astype(self, dtype: np.dtype) -> Scaling:
         return Scaling(self.shift.astype(dtype), self.gain.astype(dtype))
 
     def to_user_units(self, layer: np.ndarray) -> None:

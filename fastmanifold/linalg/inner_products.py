@@ -20,7 +20,7 @@ from fastmanifold.runtime.progress import stage
 from fastmanifold.runtime.threads import parallel_for
 
 # `strip(start, stop)` is a new C-ordered array: rows start to stop of K, up to column stop.
-Strip = Callable[[int, int], np.ndarray]
+type Strip = Callable[[int, int], np.ndarray]
 
 # A square tile of this side stays in cache while it serves as rows and, transposed, as columns.
 _STRIP_ROWS = 256

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fastmanifold.runtime.threads import parallel_for
 
-Operator = Callable[[np.ndarray], np.ndarray]
+type Operator = Callable[[np.ndarray], np.ndarray]
 
 # Eigenvalues closer than this, relative to the largest, count as equal.
 _TIE = 1e-6

@@ -23,7 +23,7 @@ from fastmanifold.linalg.symmetric import SymmetricMatrix
 from fastmanifold.runtime.blas import gemm, invert
 from fastmanifold.runtime.jit import inline, kernel
 
-Pair = tuple[np.ndarray, np.ndarray]
+type Pair = tuple[np.ndarray, np.ndarray]
 
 
 class LU(PanelFactor):

@@ -40,7 +40,7 @@ _SWEPT_FUNCTIONS = 2
 # A sheet with 12 neighbours a point has about 10.
 _VERTICES_PER_SQUARED_HOP = 50
 
-Part = tuple[int, int]
+type Part = tuple[int, int]
 
 
 class Ordering(NamedTuple):

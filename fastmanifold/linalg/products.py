@@ -8,7 +8,7 @@ from scipy import sparse
 from fastmanifold.runtime.jit import kernel
 
 # CSR row starts, columns and values.
-Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def dense_product(left: Any, right: Any) -> np.ndarray:

@@ -49,7 +49,7 @@ class Links(NamedTuple):
     right: np.ndarray
     squared: np.ndarray
 
-    def at(self, chosen: np.ndarray) -> "Links":
+    def at(self, chosen: np.ndarray) -> Links:
         return Links(*(array[chosen] for array in self))
 
     def measure(self, gram: np.ndarray) -> np.ndarray:

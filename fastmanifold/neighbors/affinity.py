@@ -38,7 +38,7 @@ class Affinity(NamedTuple):
     radii: np.ndarray
 
     @classmethod
-    def of(cls, piece: Piece, kind: str, gamma: float | None) -> "Affinity":
+    def of(cls, piece: Piece, kind: str, gamma: float | None) -> Affinity:
         radius = piece.rule.radius
         if kind == "rbf":
             kind, gamma = "heat", gamma or float(np.median(piece.neighborhoods.distances)) ** -2

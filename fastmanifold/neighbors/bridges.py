@@ -8,7 +8,7 @@ from fastmanifold.neighbors.joining import lists_of_pairs, with_entries
 from fastmanifold.neighbors.search import build_index, find_nearest
 from fastmanifold.neighbors.survey import Piece
 
-Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # both ends, and the distance
+type Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # both ends, and the distance
 
 
 def nearest_among(

@@ -60,7 +60,7 @@ class Assignment(NamedTuple):
     lower: np.ndarray
 
     @classmethod
-    def empty(cls, n_points: int) -> "Assignment":
+    def empty(cls, n_points: int) -> Assignment:
         return cls(np.full(n_points, -1, np.int32), np.empty(n_points), np.empty(n_points))
 
 

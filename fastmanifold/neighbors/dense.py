@@ -33,7 +33,7 @@ class DensePoints(Space):
         table.flags.writeable = False  # one compiled form of each kernel serves all callers
         super().__init__(table, metric)
 
-    def as_queries(self, table: Any) -> "DensePoints":
+    def as_queries(self, table: Any) -> DensePoints:
         return DensePoints(table.toarray() if sparse.issparse(table) else table, self.metric)
 
     def build_index(self, algorithm: str, k: int, rng: np.random.Generator) -> Index:
@@ -69,7 +69,7 @@ class DensePoints(Space):
         )
         return squared
 
-    def patch_grams(self, queries: "DensePoints", patches: Neighborhoods) -> np.ndarray:
+    def patch_grams(self, queries: DensePoints, patches: Neighborhoods) -> np.ndarray:
         k = patches.largest
         grams = np.zeros((len(queries), k, k))
         _fill_grams(self.table, self.rows, queries.table, queries.rows, patches, grams)

@@ -64,7 +64,7 @@ def _search_runs(space: DensePoints, ranking: Ranking) -> None:
     )
 
 
-Balls = tuple[np.ndarray, np.ndarray]  # centre rows and radii
+type Balls = tuple[np.ndarray, np.ndarray]  # centre rows and radii
 
 
 @kernel

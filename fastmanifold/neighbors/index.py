@@ -94,11 +94,11 @@ class Space(ABC):
         return other
 
     @abstractmethod
-    def as_queries(self, table: Any) -> "Space":
+    def as_queries(self, table: Any) -> Space:
         """New rows, from `validation.as_table`, in the form that this space's index takes."""
 
     @abstractmethod
-    def build_index(self, algorithm: str, k: int, rng: np.random.Generator) -> "Index":
+    def build_index(self, algorithm: str, k: int, rng: np.random.Generator) -> Index:
         """An "exact", "approximate" or "auto" index, meant for about k neighbours."""
 
     @abstractmethod
@@ -117,7 +117,7 @@ class Space(ABC):
         """
 
     def solve_patches(
-        self, solve: Callable[..., None], queries: "Space", patches: Neighborhoods,
+        self, solve: Callable[..., None], queries: Space, patches: Neighborhoods,
         *results: PatchRows,
     ) -> None:  # fmt: skip
         """Have `solve(space, queries, patches, *results)` fill in the results where the rows are.

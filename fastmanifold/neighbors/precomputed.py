@@ -33,7 +33,7 @@ class GivenDistances(Space):
         self.hashes = np.empty(0, np.uint64)
 
     @classmethod
-    def of_training_rows(cls, table: Any, metric: Metric) -> "GivenDistances":
+    def of_training_rows(cls, table: Any, metric: Metric) -> GivenDistances:
         check_square(table, "metric")
         space = cls(table, metric)
         diagonal = table.diagonal()
@@ -44,7 +44,7 @@ class GivenDistances(Space):
             )
         return space.known_by(table)
 
-    def known_by(self, table: Any) -> "GivenDistances":
+    def known_by(self, table: Any) -> GivenDistances:
         """Make these the training rows, to be recognised when they come back as in `table`."""
         self.identity, self.hashes = self.rows, _hash_rows(table)
         return self
@@ -53,7 +53,7 @@ class GivenDistances(Space):
     def knows_all_pairs(self) -> bool:
         return not sparse.issparse(self.table)
 
-    def as_queries(self, table: Any) -> "GivenDistances":
+    def as_queries(self, table: Any) -> GivenDistances:
         queries = GivenDistances(table, self.metric)
         if len(self.hashes) and len(hashes := _hash_rows(table)):
             by_hash = np.argsort(self.hashes, kind="stable")
@@ -76,7 +76,7 @@ class GivenDistances(Space):
         stored = np.maximum(self.table[a, b], self.table[b, a])
         return np.where((stored > 0) | (a == b), stored**2, np.inf)
 
-    def patch_grams(self, queries: "GivenDistances", patches: Neighborhoods) -> np.ndarray:
+    def patch_grams(self, queries: GivenDistances, patches: Neighborhoods) -> np.ndarray:
         squared = squared_within_patches(self, patches, patches.distances**2)
         if np.isinf(squared).any():
             squared = _complete(squared)

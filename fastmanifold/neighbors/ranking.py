@@ -23,7 +23,7 @@ class Ranking(NamedTuple):
     own: np.ndarray
 
     @classmethod
-    def empty(cls, own: np.ndarray, k: int, limit: float = np.inf) -> "Ranking":
+    def empty(cls, own: np.ndarray, k: int, limit: float = np.inf) -> Ranking:
         if len(own) * k > 2**20:
             purpose = f"Listing {k:,} neighbours of {len(own):,} rows"
             memory.require(12 * len(own) * k, purpose, "Lower n_neighbors or radius.")

@@ -32,7 +32,7 @@ class SparseRows(NamedTuple):
     longest: int
 
     @classmethod
-    def of(cls, table: Any, means: np.ndarray) -> "SparseRows":
+    def of(cls, table: Any, means: np.ndarray) -> SparseRows:
         indptr, indices = table.indptr.astype(np.int64), table.indices.astype(np.int32, copy=False)
         return cls(indptr, indices, table.data, means, table.shape[1], int(np.diff(indptr).max()))
 
@@ -47,7 +47,7 @@ class SparsePoints(Space):
         super().__init__(table, metric)
         self.arrays = SparseRows.of(table, means)
 
-    def as_queries(self, table: Any) -> "SparsePoints":
+    def as_queries(self, table: Any) -> SparsePoints:
         return SparsePoints(sparse.csr_array(table, dtype=np.float64), self.metric)
 
     def build_index(self, algorithm: str, k: int, rng: np.random.Generator) -> Index:
@@ -65,7 +65,7 @@ class SparsePoints(Space):
         )
         return np.concatenate([np.empty(0), *parts])
 
-    def patch_grams(self, queries: "SparsePoints", patches: Neighborhoods) -> np.ndarray:
+    def patch_grams(self, queries: SparsePoints, patches: Neighborhoods) -> np.ndarray:
         centres, members = queries.rows[patches.owners], self.rows[patches.indices]
         to_centre = _measure_pairs(queries.arrays, centres, self.arrays, members)
         return grams_about_centre(squared_within_patches(self, patches, to_centre))

@@ -12,7 +12,7 @@ from fastmanifold.neighbors.search import build_index, find_nearest, find_within
 from fastmanifold.neighbors.survey import GraphRule, Piece, Survey, survey
 
 # Takes distances, and whether each is between classes. It rises with the distance.
-Dissimilarity = Callable[[np.ndarray, np.ndarray | bool], np.ndarray]
+type Dissimilarity = Callable[[np.ndarray, np.ndarray | bool], np.ndarray]
 
 
 def labelled_survey(

@@ -10,7 +10,7 @@ from numba import njit
 
 from fastmanifold.runtime.cache import KernelCache
 
-Compiled = Callable[..., Any]
+type Compiled = Callable[..., Any]
 
 # The other fastmath flags assume no infinity, and unreached distances are infinite.
 _OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}

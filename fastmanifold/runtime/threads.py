@@ -7,14 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from fastmanifold.runtime import progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # OpenBLAS builds keep buffers for at most this many concurrent callers.
 MAX_THREADS = 64
@@ -78,10 +75,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count() or 1
     with suppress(ValueError):
-        return max(1, min(cores or 1, int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0])))
-    return cores or 1
+        return max(1, min(cores, int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0])))
+    return cores
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -118,7 +115,7 @@ class running:
                 raise error from None
 
 
-def parallel_for(task: Callable[[int, int], Result], size: int, chunk: int) -> list[Result]:
+def parallel_for[Result](task: Callable[[int, int], Result], size: int, chunk: int) -> list[Result]:
     """Call `task(start, stop)` over `range(size)` in chunks; return the results in order.
 
     Keep a chunk well under a second, because Ctrl-C is seen between chunks. Sums over the results
@@ -130,7 +127,9 @@ def parallel_for(task: Callable[[int, int], Result], size: int, chunk: int) -> l
     return parallel_map(lambda start: task(start, min(start + chunk, size)), starts)
 
 
-def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """Call `task` on each item, starting them in order; return the results in order."""
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))

@@ -147,7 +147,7 @@ def test_more_starts_never_raise_the_stress_and_a_given_one_is_used():
 
 def test_misuse_is_named():
     with pytest.raises(ValueError, match="No chain of known distances"):
-        MDS(metric="precomputed").fit(sparse.block_diag([1 - np.eye(3)] * 2))
+        MDS(metric="precomputed").fit(sparse.block_diag([sparse.coo_array(1 - np.eye(3))] * 2))
     with pytest.raises(ValueError, match="Negative values"):
         MDS(metric="precomputed").fit(squareform([np.nan, -1, 1]))
     with pytest.raises(ValueError, match="All rows are equal"):

@@ -37,7 +37,7 @@ def test_every_solver_and_scaling_reaches_newtons_optimum(data, solver, scaling,
     X, y = data
     weights, slack = np.linspace(0.2, 3, len(y)), 5e-3 if solver == "adam" else 1e-6
     model = LogisticRegression(C=0.1, solver=solver, scaling=scaling, tol=1e-9, max_iter=5000)
-    expected = exact(C=0.1).fit(X, y, weights)
+    expected = exact(alpha=10).fit(X, y, weights)
     assert_allclose(model.fit(container(X), y, weights).coef_, expected.coef_, atol=5 * slack)
     assert_allclose(model.predict_proba(container(X)), expected.predict_proba(X), atol=slack)
     assert solver == "adam" or (np.diff(model.loss_curve_) <= 0).all()

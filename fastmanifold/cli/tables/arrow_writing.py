@@ -57,7 +57,7 @@ def _inert(column: Any) -> Any:
         return column
     try:
         cells = column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structures and raw bytes
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:  # lists, structures and raw bytes
         cells = pa.array([None if cell is None else str(cell) for cell in column.to_pylist()])
     is_formula, is_number = (pc.match_substring_regex(cells, p) for p in (_FORMULA, _SIGNED_NUMBER))
     marked = pc.binary_join_element_wise("'", cells, "")

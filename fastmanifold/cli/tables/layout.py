@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fastmanifold.cli.tables.cells import is_missing, looks_numeric
 
-Row = list[str]
+type Row = list[str]
 
 # So many numbers in rising order are more likely to be names, such as years, than measurements.
 _RISING_RUN = 8

@@ -12,7 +12,7 @@ import numpy as np
 from fastmanifold.storage.atomic import replacing
 
 # Takes the column names, the kept columns and the coordinates of the next rows.
-Write = Callable[[Sequence[str], Sequence[Any], np.ndarray], None]
+type Write = Callable[[Sequence[str], Sequence[Any], np.ndarray], None]
 
 STANDARD_OUTPUT = Path("-")
 
