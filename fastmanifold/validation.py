@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
+lazy from sklearn.utils.validation import check_array, validate_data
 
 from fastmanifold.runtime.threads import parallel_for
 
@@ -112,8 +113,6 @@ def _has_width(estimator: Any, X: Any, reset: bool) -> bool:
 def _convert(
     X: Any, estimator: Any, reset: bool, min_rows: int, name: str, accept_sparse: bool
 ) -> Any:
-    from sklearn.utils.validation import check_array, validate_data
-
     if is_dask(X):
         refuse_dask(
             "This function" if estimator is None else f"This use of {type(estimator).__name__}",

@@ -8,11 +8,27 @@ from typing import Any
 
 import fastmanifold
 
-# Each embedder goes by the name of its module.
+# Names rather than classes, so that listing the methods imports none of them.
 METHODS = {
-    module.removeprefix("embedding.").replace("_", "-"): name
-    for name, module in sorted(fastmanifold._MODULES.items(), key=lambda item: item[1])
-    if module.startswith("embedding.")
+    "classical-mds": "ClassicalMDS",
+    "conformal-isomap": "ConformalIsomap",
+    "diffusion-map": "DiffusionMap",
+    "gtm": "GenerativeTopographicMap",
+    "isomap": "Isomap",
+    "kernel-pca": "KernelPCA",
+    "lda": "LinearDiscriminantAnalysis",
+    "lle": "LocallyLinearEmbedding",
+    "logmap": "Logmap",
+    "lpp": "LocalityPreservingProjection",
+    "mds": "MDS",
+    "mvu": "MaximumVarianceUnfolding",
+    "parametric": "ParametricEmbedding",
+    "pca": "PCA",
+    "principal-curve": "PrincipalCurve",
+    "som": "SelfOrganizingMap",
+    "spectral": "SpectralEmbedding",
+    "supervised-isomap": "SupervisedIsomap",
+    "supervised-lle": "SupervisedLLE",
 }
 # Other estimators can be the parameters of a method.
 _ESTIMATORS = {name.lower(): name for name in fastmanifold.__all__ if name[0].isupper()} | METHODS

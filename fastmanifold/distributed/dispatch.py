@@ -6,6 +6,7 @@ from inspect import isfunction
 from typing import Any
 
 from fastmanifold.validation import is_dask
+lazy from fastmanifold.distributed.lazy import map_blocks
 
 _ROW_METHODS = (
     "transform",
@@ -50,8 +51,6 @@ def _lazy_on_dask(method: Callable[..., Any], name: str) -> Callable[..., Any]:
     def call(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
         if not is_dask(X):
             return method(self, X, *arguments, **options)
-        from fastmanifold.distributed.lazy import map_blocks
-
         return map_blocks(self, name, X, *arguments, **options)
 
     return call

@@ -23,6 +23,7 @@ from fastmanifold.validation import (
     is_remote,
     refuse_dask,
 )
+lazy from fastmanifold.distributed.table import RemoteTable
 
 # A model that needs its training rows copies up to this many bytes, and refers to larger arrays.
 MAX_COPIED_BYTES = 2**27
@@ -59,8 +60,6 @@ class Embedder(Blockwise, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Bas
             if is_dask(y) and self.__sklearn_tags__().target_tags.required:
                 check_in_memory("y", y)
             return as_table(X, estimator=self, min_rows=2, **self._accepts)
-        from fastmanifold.distributed.table import RemoteTable
-
         self._check_distributed()
         return RemoteTable(X, self, min_rows=2)
 

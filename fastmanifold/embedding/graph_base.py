@@ -25,6 +25,7 @@ from fastmanifold.validation import (
     random_generator,
     refuse_dask,
 )
+lazy from fastmanifold.distributed.space import RemoteSpace
 
 # With more components than this, `verbose` reports them together.
 _REPORTED_PIECES = 3
@@ -119,8 +120,6 @@ class GraphEmbedder(Embedder):
         metric = resolve_metric(self.metric, self.p)
         if not is_remote(table):
             return make_space(table, metric)
-        from fastmanifold.distributed.space import RemoteSpace
-
         return RemoteSpace(table, metric)
 
     @property

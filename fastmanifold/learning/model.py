@@ -37,6 +37,7 @@ from fastmanifold.validation import (
     check_number,
     is_dask,
 )
+lazy from fastmanifold.learning.remote_samples import remote_samples
 
 # scikit-learn's batch size: small enough for many steps an epoch, large enough for fast products.
 _BATCH_SIZE = 200
@@ -161,8 +162,6 @@ class Model(Blockwise, BaseEstimator):
     ) -> tuple[Samples, int]:
         """The checked rows, and the number of outputs that their targets need."""
         if is_dask(X):
-            from fastmanifold.learning.remote_samples import remote_samples
-
             return remote_samples(self, X, y, sample_weight, reset, dtype)
         X = as_table(X, estimator=self, reset=reset)
         weights = as_sample_weight(sample_weight, X.shape[0])

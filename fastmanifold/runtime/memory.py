@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
+lazy import psutil
 
 # Asking the system costs more than an allocation below this size can.
 _ALWAYS_FITS = 32 * 2**20
@@ -16,8 +17,6 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 def available_bytes() -> int:
     """Memory this process can still take, under the machine's, container's and shell's limits."""
-    import psutil
-
     room = [psutil.virtual_memory().available]
     if sys.platform == "linux":
         used = psutil.Process().memory_info()

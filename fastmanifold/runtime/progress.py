@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+lazy from tqdm import tqdm
+
 verbose: ContextVar[bool] = ContextVar("verbose", default=False)
 _stage: ContextVar[str | None] = ContextVar("stage", default=None)
 
@@ -35,7 +37,5 @@ def bar(total: int) -> Iterator[Callable[[], object]]:
     if name is None:
         yield lambda: None
         return
-    from tqdm import tqdm
-
     with tqdm(total=total, desc=name, leave=False, delay=_BAR_DELAY, disable=None) as meter:
         yield meter.update

@@ -5,13 +5,13 @@ import math
 import os
 import zipfile
 from contextlib import nullcontext
+from importlib.metadata import version
 from tokenize import TokenError
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-import fastmanifold
 from fastmanifold.runtime import memory
 from fastmanifold.storage.fields import FORMAT_VERSION
 
@@ -31,7 +31,7 @@ def write_archive(file: BinaryIO, contents: dict[str, Any], arrays: list[np.ndar
     header = {
         "format": _FORMAT_NAME,
         "version": FORMAT_VERSION,
-        "written_by": fastmanifold.__version__,
+        "written_by": version("fastmanifold"),
         "n_arrays": len(arrays),
     }
     with zipfile.ZipFile(file, "w") as archive:

@@ -15,6 +15,8 @@ from fastmanifold.cli.tables.reading import Table
 from fastmanifold.cli.tables.writing import table_writer
 from fastmanifold.runtime.progress import stage
 from fastmanifold.storage.atomic import replacing
+lazy from fastmanifold.cli.cluster import embed_on_cluster
+lazy from fastmanifold.cli.pictures import colouring, picture
 
 
 def run(options: Namespace) -> None:
@@ -26,8 +28,6 @@ def run(options: Namespace) -> None:
             raise ValueError(f"{options.method} has no parameter {parameter}. Leave out --{flag}.")
     check_distinct_files([options.input], [options.output, options.plot, options.save_model])
     if options.scheduler:
-        from fastmanifold.cli.cluster import embed_on_cluster
-
         return embed_on_cluster(estimator, options)
     if options.sample is not None or options.input.is_dir():
         subject = "--sample" if options.sample is not None else f"The folder {options.input}"
@@ -37,8 +37,6 @@ def run(options: Namespace) -> None:
         if options.save_model:
             model_file = outputs.enter_context(replacing(options.save_model))
         if options.plot:
-            from fastmanifold.cli.pictures import colouring, picture
-
             figure = outputs.enter_context(picture(options.plot, (8, 6)))
 
         table = read_input(options, holds_distances=takes_pairs(estimator))

@@ -10,6 +10,8 @@ from scipy import sparse
 
 from fastmanifold.cli.tables.arrays import ArraySource
 from fastmanifold.cli.tables.source import Batch, ReadOptions, Source, listing
+lazy from fastmanifold.cli.tables.delimited import DelimitedSource
+lazy from fastmanifold.cli.tables.parquet import ParquetSource
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
 _ROW_NUMBER_NAME = (
@@ -36,14 +38,9 @@ def open_source(path: Path, options: ReadOptions) -> Source:
     suffix = path.suffix.lower()
     if suffix in (".npy", ".npz"):
         return ArraySource(path, options)
-    # The other formats need the cli extra, which arrays do without.
     if suffix in (".parquet", ".pq"):
-        from fastmanifold.cli.tables.parquet import ParquetSource
-
         return ParquetSource(path, options)
     if Path(path.name.removesuffix(".gz")).suffix.lower() in _DELIMITED:
-        from fastmanifold.cli.tables.delimited import DelimitedSource
-
         return DelimitedSource(path, options)
     raise ValueError(
         f"{path} is not a kind of file that can be read. Save it as .csv, .tsv (either may end in "

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
+lazy import zarr
 
 from fastmanifold.cli.tables.reading import open_source, read_table
 from fastmanifold.cli.tables.source import ReadOptions, listing
@@ -76,8 +77,6 @@ def write_store(folder: Path, store: Store, names: Sequence[str], embedding: Any
 
 
 def _open_zarr(path: Path, options: ReadOptions) -> Store:
-    import zarr
-
     if options.labels or options.features:
         raise ValueError("Every column of a Zarr array is a feature. Drop --label and --feature.")
     found: Any = zarr.open(path, mode="r")

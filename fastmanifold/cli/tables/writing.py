@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fastmanifold.storage.atomic import replacing
+lazy from fastmanifold.cli.tables.arrow_writing import parquet_writer, text_writer
 
 # Takes the column names, the kept columns and the coordinates of the next rows.
 type Write = Callable[[Sequence[str], Sequence[Any], np.ndarray], None]
@@ -35,9 +36,6 @@ def table_writer(path: Path) -> Iterator[Write]:
         if kind == ".npy":
             yield stack.enter_context(_npy_writer(file))
             return
-        # Only these formats need the cli extra.
-        from fastmanifold.cli.tables.arrow_writing import parquet_writer, text_writer
-
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 1, file, mtime=0))
         yield (
