@@ -236,7 +236,8 @@ def test_an_interrupted_run_leaves_the_old_output_and_no_draft(run, tmp_path, nu
     stall = (
         "import signal, time, fastmanifold\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "fastmanifold.Isomap.fit = lambda *_: print(file=sys.stderr) or time.sleep(60)"
+        "naps = [0.05] * 1200\n"  # a signal just before a sleep is seen only after it
+        "fastmanifold.Isomap.fit = lambda *_: print(file=sys.stderr) or any(map(time.sleep, naps))"
     )
     process = in_new_process("embed in.npy -o out.npy", stall)
     process.stderr.readline()
